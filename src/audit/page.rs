@@ -8,8 +8,8 @@ use super::client::{self, Answer, FetchError, PATIENCE};
 use super::html::{Document, Role};
 use crate::layer::link;
 use crate::pattern::{field, media, path};
-use crate::robots::crawlers;
 use crate::tags::X_ROBOTS_TAG;
+use crate::tags::directive::Flags;
 use crate::tags::set::{Directives, TagSet};
 
 pub(super) const LARGEST_PAGE_MIB: usize = 8;
@@ -161,11 +161,10 @@ impl Lines {
 
     /// The general directives together with the crawler's own.
     pub(super) fn told_to(&self, crawler: &str) -> Directives {
-        let TagSet { mut general, scoped } = self.tags();
-        for scope in crawlers::scopes_of(crawler).filter(|_| !scoped.is_empty()) {
-            scoped.get(&scope.to_ascii_lowercase()).inspect(|own| general.merge(own));
-        }
-        general
+        let mut told = Directives::default();
+        self.tags().obeyed_by(crawler).for_each(|directives| told.merge(directives));
+        told.flags.set(Flags::NOINDEX, told.hides_at(jiff::Timestamp::now()));
+        told
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
 use serde::Serialize;
 
 use super::{Output, Status, count, load, say};
@@ -12,14 +12,14 @@ use crate::pattern::mistake::printable;
 
 use crate::policy::Policy;
 use crate::policy::verdict::Indexing;
-use crate::robots::crawlers;
+use crate::robots::{agent, crawlers};
 
 /// Longer than any URL that a request can carry.
 const LONGEST_LINE: u64 = 128 * 1024;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Options {
-    /// The crawler to answer for
+    /// The crawler to answer for, by its name or its whole User-Agent
     #[arg(long, value_name = "NAME", default_value = "Googlebot")]
     crawler: String,
     /// The response's media type or kind [default: by the extension, else HTML]
@@ -54,6 +54,9 @@ struct Explanation<'a> {
     group: Option<&'a str>,
     #[serde(skip)]
     drops_origin_tags: bool,
+    /// Only a date hides it.
+    #[serde(skip)]
+    has_expired: bool,
 }
 
 #[derive(Serialize)]
@@ -74,18 +77,24 @@ struct Explainer<'a> {
     policy: &'a Policy,
     file: String,
     options: &'a Options,
+    crawler: &'a str,
     media_type: Option<String>,
     failures: usize,
 }
 
 pub(super) fn run(path: &Path, options: &Options, out: &mut Output) -> anyhow::Result<Status> {
-    let names =
-        crawlers::expand(&options.crawler).map_err(|mistake| anyhow!("--crawler: {mistake}"))?;
-    ensure!(
-        names == [&options.crawler],
-        "--crawler takes one name; `crawlgate crawlers` lists those in {}",
-        options.crawler
-    );
+    let crawler = match crawlers::expand(&options.crawler) {
+        Ok(names) if names == [&options.crawler] => &options.crawler,
+        Ok(_) => bail!(
+            "--crawler takes one name; `crawlgate crawlers` lists those in {}",
+            options.crawler
+        ),
+        Err(mistake) => {
+            let claimed = agent::known(options.crawler.as_bytes());
+            let claimed = claimed.filter(|_| options.crawler.contains('/'));
+            &claimed.ok_or_else(|| anyhow!("--crawler: {mistake}"))?.name
+        }
+    };
     let media_type = options
         .media_type
         .as_deref()
@@ -98,6 +107,7 @@ pub(super) fn run(path: &Path, options: &Options, out: &mut Output) -> anyhow::R
         policy: &policy,
         file,
         options,
+        crawler,
         media_type: media_type.map(|it| it.sample()),
         failures: 0,
     };
@@ -139,7 +149,7 @@ impl Explainer<'_> {
 
     /// A URL that cannot be explained is reported, and does not stop the rest.
     fn explain(&mut self, url: &str, out: &mut Output) -> io::Result<()> {
-        let (policy, crawler) = (self.policy, self.options.crawler.as_str());
+        let (policy, crawler) = (self.policy, self.crawler);
         let (site, address) = match load::address(url)
             .and_then(|address| Ok((load::site_of(policy, &address)?, address)))
         {
@@ -185,6 +195,9 @@ impl Explainer<'_> {
                 .and_then(|robots| robots.file.group_for(crawler))
                 .map(|group| group.name.as_str()),
             drops_origin_tags: site.drops_origin_tags,
+            has_expired: verdict.noindex_rule.is_some_and(|rule| {
+                !policy.rules[rule].effect.tags.obeyed_by(crawler).any(|it| it.is_noindex())
+            }),
         };
         if self.options.json { out.json(&explanation) } else { explanation.write(&self.file, out) }
     }
@@ -227,6 +240,7 @@ impl Explanation<'_> {
                 Indexing::Allowed if self.drops_origin_tags =>
                     "allowed, unless the page itself says otherwise",
                 Indexing::Allowed => "allowed, unless the origin or the page itself says otherwise",
+                Indexing::Noindex if self.has_expired => "no, its `unavailable_after` has passed",
                 Indexing::Noindex => "no, it is sent with noindex",
                 Indexing::UrlOnly =>
                     "url-only: the crawler sees no header, and can still list the URL from links to it",

@@ -128,7 +128,7 @@ tables! {
 
     /// A robots.txt group. Entries that name one crawler merge.
     pub(crate) struct RobotsEntry {
-        /// Crawler names, `@ai-training`, `@ai-search` or `@ai-user`. Default: `*`.
+        /// Crawler names, `@ai-training`, `@ai-search`, `@ai-user` or `@seo`. Default: `*`.
         pub(crate) crawlers: List,
         /// Names to take out of a set.
         pub(crate) except_crawlers: List,

@@ -49,12 +49,9 @@ impl Exchange {
                 .map(|it| answer::robots_txt(it, &request.method, &mut request.headers));
             return (exchange, answer);
         }
-        if let Some(robots) = site.robots.as_ref().filter(|robots| robots.enforces())
-            && request
-                .headers
-                .get_all(USER_AGENT)
-                .iter()
-                .any(|agent| robots.refuses(agent.as_bytes(), path, query))
+        if let Some(robots) = &site.robots
+            && let Some(agent) = request.headers.get(USER_AGENT)
+            && robots.refuses(agent.as_bytes(), path, query)
         {
             return (exchange, Some(answer::plain(StatusCode::FORBIDDEN)));
         }

@@ -134,7 +134,7 @@ impl<'a> Pair<'a> {
                 robots.map(|it| {
                     (
                         it.file.group_for(name).map(|group| Arc::as_ptr(&group.rules)),
-                        it.enforces_on(name.as_bytes()),
+                        it.enforced_on(name.as_bytes()).map(Arc::as_ptr),
                     )
                 })
             });

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use http::HeaderValue;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::config::source::Span;
 use crate::pattern::path::{CleanPath, join_target};
-use crate::robots::crawlers::AgentFinder;
+use crate::robots::agent::{self, Names};
+use crate::robots::crawlers;
 use crate::robots::file::RobotsTxt;
 use crate::robots::pattern::Pattern;
 use crate::robots::rules::Rules;
@@ -29,48 +31,50 @@ pub(crate) struct Robots {
     pub(crate) text: Bytes,
     pub(crate) etag: HeaderValue,
     pub(crate) length: HeaderValue,
-    /// Finds the names that `enforced` is ordered by. `None` where nothing is enforced.
-    agents: Option<AgentFinder>,
-    enforced: Vec<Arc<Rules<Written>>>,
+    /// The names of `file`'s groups, in their order. `None` where nothing is enforced.
+    names: Option<Names>,
+    /// By the name of each crawler that reads a group with `enforce`: that group's enforced bans
+    /// and all its allows.
+    enforced: HashMap<String, Arc<Rules<Written>>>,
 }
 
 impl Robots {
-    /// `enforced` gives, for each crawler name, the bans that it is held to and all its allows.
+    /// `enforced` gives, by a group's name, the bans that its readers are held to and all its allows.
     pub(super) fn new(
         file: RobotsTxt<Written>,
-        enforced: Vec<(&str, Arc<Rules<Written>>)>,
+        enforced: &HashMap<&str, Arc<Rules<Written>>>,
     ) -> Self {
+        enforced.values().for_each(|rules| rules.prepare());
+        let groups = || file.groups().iter().map(|group| group.name.as_str());
+        let readers = crawlers::table().iter().map(|it| it.name.as_str()).chain(groups());
+        let held = readers.take_while(|_| !enforced.is_empty()).filter_map(|name| {
+            Some((name.to_owned(), Arc::clone(enforced.get(&*file.group_for(name)?.name)?)))
+        });
         let text = Bytes::from(file.render());
         let etag = format!("\"{:016x}\"", xxh3_64(&text));
         Self {
+            names: (!enforced.is_empty()).then(|| Names::new(groups())),
+            enforced: held.collect(),
             file,
             etag: HeaderValue::try_from(etag).expect("hexadecimal digits are a valid value"),
             length: text.len().into(),
             text,
-            agents: (!enforced.is_empty())
-                .then(|| AgentFinder::new(enforced.iter().map(|(name, _)| *name))),
-            enforced: enforced.into_iter().map(|(_, rules)| rules).collect(),
         }
     }
 
-    pub(crate) fn enforces(&self) -> bool {
-        self.agents.is_some()
-    }
-
-    /// Tells apart the sets of bans that clients are held to.
-    pub(crate) fn enforces_on(&self, user_agent: &[u8]) -> Vec<*const Rules<Written>> {
-        self.agents
-            .iter()
-            .flat_map(|agents| agents.find(user_agent))
-            .map(|at| Arc::as_ptr(&self.enforced[at]))
-            .collect()
+    /// The enforced rules of the one crawler that a client claims to be. A known crawler is never
+    /// taken for another name in its User-Agent, so a group for `Chrome` cannot catch Googlebot.
+    pub(crate) fn enforced_on(&self, user_agent: &[u8]) -> Option<&Arc<Rules<Written>>> {
+        let names = self.names.as_ref()?;
+        self.enforced.get(match agent::known(user_agent) {
+            Some(crawler) => &crawler.name,
+            None => &self.file.groups()[names.claimed_by(user_agent)?].name,
+        })
     }
 
     /// Whether this client is held to a ban on this path and query.
     pub(crate) fn refuses(&self, user_agent: &[u8], path: &str, query: Option<&str>) -> bool {
-        let mut named = self.agents.iter().flat_map(|agents| agents.find(user_agent));
-        named.any(|position| {
-            let rules = &self.enforced[position];
+        self.enforced_on(user_agent).is_some_and(|rules| {
             let as_sent = rules.deciding(&join_target(path, query));
             // `/%70rivate/` and `//private/` fetch the same file as `/private/`, so that counts too,
             // unless the allow that opened it is only written with escapes.

@@ -1,15 +1,14 @@
-//! The built-in crawler table, and crawler names in policies and User-Agent headers.
+//! The built-in crawler table, and crawler names as a policy writes them.
 
 use std::sync::LazyLock;
 
-use aho_corasick::AhoCorasick;
 use serde::{Deserialize, Serialize};
 
 use crate::pattern::mistake::Mistake;
 
 /// The crawlers whose view of a site the lints and the audit take.
 pub(crate) const SEARCH_ENGINES: [&str; 2] = ["Googlebot", "Bingbot"];
-pub(crate) const SETS: [&str; 3] = ["@ai-training", "@ai-search", "@ai-user"];
+pub(crate) const SETS: [&str; 4] = ["@ai-training", "@ai-search", "@ai-user", "@seo"];
 
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
@@ -105,27 +104,4 @@ pub(crate) fn expand(text: &str) -> Result<Vec<&str>, Mistake> {
         ));
     }
     Ok(vec![text])
-}
-
-/// Finds crawlers' names in User-Agent headers.
-#[derive(Debug)]
-pub(crate) struct AgentFinder(Option<AhoCorasick>);
-
-impl AgentFinder {
-    pub(crate) fn new<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
-        // Building fails only past two billion states, and robots.txt's size limit comes first.
-        Self(AhoCorasick::builder().ascii_case_insensitive(true).build(names).ok())
-    }
-
-    /// The position of each name that `user_agent` holds as a whole token.
-    pub(crate) fn find<'a>(&'a self, user_agent: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
-        let joins = |byte: Option<&u8>| {
-            byte.is_some_and(|&byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
-        };
-        let hits = self.0.iter().flat_map(move |names| names.find_overlapping_iter(user_agent));
-        hits.filter(move |hit| {
-            !joins(user_agent[..hit.start()].last()) && !joins(user_agent.get(hit.end()))
-        })
-        .map(|hit| hit.pattern().as_usize())
-    }
 }

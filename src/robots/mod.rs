@@ -1,6 +1,7 @@
 //! robots.txt: reading it as Google does, judging a URL by it, and writing one that every parser
 //! reads alike.
 
+pub(crate) mod agent;
 pub(crate) mod crawlers;
 pub(crate) mod file;
 pub(crate) mod parse;

@@ -31,7 +31,7 @@ impl<S> std::fmt::Display for Rule<S> {
 #[derive(Debug)]
 pub(crate) struct Rules<S> {
     rules: Vec<Rule<S>>,
-    /// Built on first use: the daemon only serves most groups, and never judges by them.
+    /// Built on first use, or by [`Self::prepare`] for the groups that requests are judged by.
     index: OnceLock<Index>,
 }
 
@@ -45,6 +45,11 @@ struct Index {
 impl<S> Rules<S> {
     pub(crate) fn new(rules: Vec<Rule<S>>) -> Self {
         Self { rules, index: OnceLock::new() }
+    }
+
+    /// Builds the index now, so that no request has to.
+    pub(crate) fn prepare(&self) {
+        self.index();
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Rule<S>> {

@@ -1,6 +1,6 @@
 use fastrand::Rng;
 
-use super::crawlers::{self, AgentFinder};
+use super::crawlers;
 use super::file::RobotsTxt;
 use super::pattern::Pattern;
 
@@ -169,12 +169,4 @@ fn the_table_is_sound() {
     ] {
         assert!(!in_sets.contains(&name), "{name}");
     }
-}
-
-#[test]
-fn a_name_is_found_only_as_a_whole_token() {
-    let finder = AgentFinder::new(["Applebot", "GPTBot"]);
-    let found = |agent: &str| finder.find(agent.as_bytes()).collect::<Vec<_>>();
-    assert_eq!(found("Mozilla/5.0 (compatible; gptbot/1.2)"), [1]);
-    assert_eq!(found("Applebot-Extended NotGPTBot GPTBot2"), [0_usize; 0]);
 }

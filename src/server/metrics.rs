@@ -14,7 +14,7 @@ use prometheus_client::registry::Registry;
 use super::request::Summary;
 use crate::policy::Policy;
 use crate::policy::decision::Applying;
-use crate::robots::crawlers::{self, AgentFinder};
+use crate::robots::agent;
 use crate::snapshot::Snapshot;
 
 const LATENCY_BUCKETS: [f64; 12] =
@@ -29,6 +29,12 @@ struct SiteAndStatus {
     status: u16,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct SiteAndCrawler {
+    site: Name,
+    crawler: &'static str,
+}
+
 type Labels<const N: usize> = [(&'static str, Name); N];
 
 #[derive(Debug)]
@@ -36,7 +42,7 @@ pub(super) struct Metrics {
     registry: Registry,
     requests: Family<SiteAndStatus, Counter>,
     rule_hits: Family<Labels<2>, Counter>,
-    crawler_requests: Family<Labels<2>, Counter>,
+    crawler_requests: Family<SiteAndCrawler, Counter>,
     origin_latency: Family<Labels<1>, Histogram, fn() -> Histogram>,
     reloads: Family<[(&'static str, &'static str); 1], Counter>,
     last_reload_passed: Gauge,
@@ -44,8 +50,6 @@ pub(super) struct Metrics {
     certificate_expiry: Family<Labels<1>, Gauge>,
     connections: Family<[(&'static str, usize); 1], Gauge>,
     pub(super) dropped_lines: Counter,
-    agents: AgentFinder,
-    crawler_names: Vec<Name>,
 }
 
 impl Metrics {
@@ -62,7 +66,6 @@ impl Metrics {
         let mut registry = Registry::with_prefix("crawlgate");
         let all = &mut registry;
         let histogram: fn() -> Histogram = || Histogram::new(LATENCY_BUCKETS);
-        let names = || crawlers::table().iter().map(|crawler| crawler.name.as_str());
         let metrics = Self {
             requests: add(all, "requests", "Responses, by site and status", Family::default()),
             rule_hits: add(
@@ -109,8 +112,6 @@ impl Metrics {
                 "Access log lines that could not be written",
                 Counter::default(),
             ),
-            agents: AgentFinder::new(names()),
-            crawler_names: names().map(|name| name.into()).collect(),
             registry,
         };
         metrics.last_reload_passed.set(1);
@@ -136,14 +137,10 @@ impl Metrics {
                 .inc();
         }
         if let Some(crawler) =
-            request.user_agent.as_ref().and_then(|agent| self.agents.find(agent.as_bytes()).next())
+            request.user_agent.as_ref().and_then(|it| agent::known(it.as_bytes()))
         {
-            self.crawler_requests
-                .get_or_create(&[
-                    ("site", site.clone()),
-                    ("crawler", self.crawler_names[crawler].clone()),
-                ])
-                .inc();
+            let labels = SiteAndCrawler { site: site.clone(), crawler: &crawler.name };
+            self.crawler_requests.get_or_create(&labels).inc();
         }
         self.requests.get_or_create(&SiteAndStatus { site, status: status.as_u16() }).inc();
     }

@@ -50,10 +50,20 @@ impl Flags {
     }
 }
 
-const VALUED: [&str; 4] =
-    ["max-snippet", "max-image-preview", "max-video-preview", "unavailable_after"];
-/// Strictest first.
-pub(crate) const IMAGE_PREVIEWS: [&str; 3] = ["none", "standard", "large"];
+const VALUED: [&str; 6] = [
+    "max-snippet",
+    "max-image-preview",
+    "max-video-preview",
+    "unavailable_after",
+    "ai-training",
+    "ai-grounding",
+];
+/// The directives whose value is one of a few words, with those words, the strictest first.
+pub(crate) const CHOICES: [(&str, &[&str]); 3] = [
+    ("max-image-preview", &["none", "standard", "large"]),
+    ("ai-training", &["disallow", "allow"]),
+    ("ai-grounding", &["disallow", "disallowextended", "allow"]),
+];
 /// How `-1` is held, so that the smaller number is always the stricter.
 pub(crate) const UNLIMITED: u64 = u64::MAX;
 
@@ -61,8 +71,11 @@ pub(crate) const UNLIMITED: u64 = u64::MAX;
 pub(crate) enum Directive {
     Flags(Flags),
     MaxSnippet(u64),
-    /// A position in [`IMAGE_PREVIEWS`].
-    MaxImagePreview(usize),
+    /// Positions in [`CHOICES`].
+    Choice {
+        name: usize,
+        word: usize,
+    },
     MaxVideoPreview(u64),
     UnavailableAfter(Timestamp),
     /// Not understood, and sent as written.
@@ -81,12 +94,15 @@ impl Directive {
                 .parse()
                 .map_err(|_| bad_value(&format!("write `{name}:50`, or `{name}:-1` for no limit"))),
         };
+        if let Some(at) = CHOICES.iter().position(|(known, _)| *known == name) {
+            let words = CHOICES[at].1;
+            let word = words.iter().position(|word| value.eq_ignore_ascii_case(word));
+            let fix = || format!("write `{name}:` and then one of `{}`", words.join("`, `"));
+            return Ok(Self::Choice { name: at, word: word.ok_or_else(|| bad_value(&fix()))? });
+        }
         match name.as_str() {
             "max-snippet" => number().map(Self::MaxSnippet),
             "max-video-preview" => number().map(Self::MaxVideoPreview),
-            "max-image-preview" => (IMAGE_PREVIEWS.iter().position(|size| value.eq_ignore_ascii_case(size)))
-                .map(Self::MaxImagePreview)
-                .ok_or_else(|| bad_value("write `max-image-preview:` and then `none`, `standard` or `large`")),
             "unavailable_after" => date::parse(value).map(Self::UnavailableAfter).ok_or_else(|| {
                 bad_value(
                     "write a real date that can be read only one way, as in `unavailable_after: 2030-01-31` or `2030-01-31T15:00:00+01:00`",
@@ -103,6 +119,10 @@ impl Directive {
     /// Reads one of `custom_directives`.
     pub(crate) fn custom(text: &str) -> Result<Self, Mistake> {
         let (name, value) = text.split_once(':').unwrap_or((text, ""));
+        // Released policies have Bing's AI directives here, where they were the only way to send them.
+        if is_known(name) && name.to_ascii_lowercase().starts_with("ai-") {
+            return Self::parse(text);
+        }
         if is_known(name) || is_known(value) {
             return Err(Mistake::new(
                 format!("`{text}` holds a directive that crawlgate knows and must merge"),

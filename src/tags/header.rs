@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::directive::{self, Directive, Flags, IMAGE_PREVIEWS, UNLIMITED};
+use super::directive::{self, CHOICES, Directive, Flags, UNLIMITED};
 use super::set::{Directives, TagSet};
 use crate::robots::crawlers;
 
@@ -78,16 +78,20 @@ fn write_lines(directives: &Directives, left_out: Flags, prefix: &str, lines: &m
         (directives.flags - left_out).words().map(|word| -> &str { word }).chain(plain).collect();
     let number = |limit: u64| if limit == UNLIMITED { "-1".to_owned() } else { limit.to_string() };
     let snippet = directives.max_snippet.filter(|_| !directives.flags.contains(Flags::NOSNIPPET));
+    let [image_preview, ai_training, ai_grounding] = std::array::from_fn(|at| {
+        let (name, words) = CHOICES[at];
+        directives.choices[at].map(|word| format!("{prefix}{name}:{}", words[word]))
+    });
     let known = [
         (!words.is_empty()).then(|| format!("{prefix}{}", words.join(", "))),
         snippet.map(|limit| format!("{prefix}max-snippet:{}", number(limit))),
-        directives
-            .max_image_preview
-            .map(|size| format!("{prefix}max-image-preview:{}", IMAGE_PREVIEWS[size])),
+        image_preview,
         directives
             .max_video_preview
             .map(|limit| format!("{prefix}max-video-preview:{}", number(limit))),
         directives.unavailable_after.map(|date| format!("{prefix}unavailable_after: {date}")),
+        ai_grounding,
+        ai_training,
     ];
     lines.extend(known.into_iter().flatten());
     lines.extend(valued.iter().map(|other| format!("{prefix}{other}")));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::directive::{Directive, Flags, IMAGE_PREVIEWS, UNLIMITED};
+use super::directive::{CHOICES, Directive, Flags, UNLIMITED};
 use crate::robots::crawlers;
 
 /// What one audience is told.
@@ -12,7 +12,8 @@ use crate::robots::crawlers;
 pub(crate) struct Directives {
     pub(crate) flags: Flags,
     pub(crate) max_snippet: Option<u64>,
-    pub(crate) max_image_preview: Option<usize>,
+    /// For each of [`CHOICES`], the position of its word.
+    pub(crate) choices: [Option<usize>; CHOICES.len()],
     pub(crate) max_video_preview: Option<u64>,
     pub(crate) unavailable_after: Option<Timestamp>,
     pub(crate) others: BTreeSet<String>,
@@ -25,7 +26,7 @@ impl Directives {
         match directive {
             Directive::Flags(flags) => self.flags |= flags,
             Directive::MaxSnippet(limit) => tighten(&mut self.max_snippet, Some(limit)),
-            Directive::MaxImagePreview(size) => tighten(&mut self.max_image_preview, Some(size)),
+            Directive::Choice { name, word } => tighten(&mut self.choices[name], Some(word)),
             Directive::MaxVideoPreview(limit) => tighten(&mut self.max_video_preview, Some(limit)),
             Directive::UnavailableAfter(date) => tighten(&mut self.unavailable_after, Some(date)),
             Directive::Other(text) => drop(self.others.insert(text)),
@@ -35,7 +36,7 @@ impl Directives {
     pub(crate) fn merge(&mut self, other: &Self) {
         self.flags |= other.flags;
         tighten(&mut self.max_snippet, other.max_snippet);
-        tighten(&mut self.max_image_preview, other.max_image_preview);
+        self.choices.iter_mut().zip(other.choices).for_each(|(own, other)| tighten(own, other));
         tighten(&mut self.max_video_preview, other.max_video_preview);
         tighten(&mut self.unavailable_after, other.unavailable_after);
         self.others.extend(other.others.iter().cloned());
@@ -46,13 +47,25 @@ impl Directives {
         self.flags.contains(Flags::NOINDEX)
     }
 
+    /// Whether a page is out of search at `time`: an `unavailable_after` that has passed is a noindex.
+    pub(crate) fn hides_at(&self, time: Timestamp) -> bool {
+        self.is_noindex() || self.unavailable_after.is_some_and(|date| date <= time)
+    }
+
+    /// Whether a page is out of search now, or will be one day. Errors go by this, so that no policy
+    /// stops loading when a date passes.
+    pub(crate) fn ever_hides(&self) -> bool {
+        self.hides_at(Timestamp::MAX)
+    }
+
     /// The permissive flags that these restrictions contradict.
     pub(crate) fn contradicts(&self) -> Flags {
         let is_limit = |limit: Option<u64>| limit.is_some_and(|limit| limit != UNLIMITED);
         let restricts = !(Flags::PERMISSIVE | Flags::INDEXIFEMBEDDED).contains(self.flags)
             || is_limit(self.max_snippet)
             || is_limit(self.max_video_preview)
-            || self.max_image_preview.is_some_and(|size| size < IMAGE_PREVIEWS.len() - 1)
+            || (self.choices.iter().zip(CHOICES))
+                .any(|(word, (_, words))| word.is_some_and(|word| word < words.len() - 1))
             || self.unavailable_after.is_some();
         let mut flags = Flags::empty();
         flags.set(Flags::INDEX, self.is_noindex());
@@ -112,11 +125,16 @@ impl TagSet {
         }
     }
 
-    /// Whether this crawler is told noindex, by everyone's directives or by a prefix that it obeys.
+    /// Whether this crawler is told to keep a page out of search today.
     pub(crate) fn hides_from(&self, crawler: &str) -> bool {
+        self.obeyed_by(crawler).any(|directives| directives.hides_at(Timestamp::now()))
+    }
+
+    /// Everyone's directives, and those under a prefix that this crawler obeys.
+    pub(crate) fn obeyed_by(&self, crawler: &str) -> impl Iterator<Item = &Directives> {
         let obeys =
             |name: &str| crawlers::scopes_of(crawler).any(|it| it.eq_ignore_ascii_case(name));
-        self.audiences().any(|(name, directives)| directives.is_noindex() && name.is_none_or(obeys))
+        self.audiences().filter(move |(name, _)| name.is_none_or(obeys)).map(|(_, it)| it)
     }
 
     /// Each audience's directives, with its crawler's name unless it is everyone.

@@ -157,7 +157,7 @@ fn merging_is_the_same_in_any_order_and_never_looser_than_an_input() {
                 if it.flags.contains(Flags::NOSNIPPET) { Some(0) } else { it.max_snippet }
             };
             assert!(is_within(snippet(&got), snippet(&given)), "{context}");
-            assert!(is_within(got.max_image_preview, given.max_image_preview), "{context}");
+            assert!(is_within(got.choices[0], given.choices[0]), "{context}");
             assert!(is_within(got.max_video_preview, given.max_video_preview), "{context}");
             assert!(is_within(got.unavailable_after, given.unavailable_after), "{context}");
         }

@@ -6,8 +6,13 @@ use crate::config::report::Report;
 use crate::config::value::{List, Text};
 use crate::robots::crawlers;
 
-/// The names that an entry is for, each once, with sets expanded. With no key, it is `*`.
-pub(super) fn names<'a>(listed: &'a List, except: &'a [Text], report: &mut Report) -> Vec<&'a str> {
+/// The names that an entry is for, each once, with sets expanded, and those that `except` took
+/// out. With no key, it is for `*`.
+pub(super) fn names<'a>(
+    listed: &'a List,
+    except: &'a [Text],
+    report: &mut Report,
+) -> (Vec<&'a str>, Vec<&'a str>) {
     let mut names = match listed.span {
         None => vec!["*"],
         Some(span) if listed.is_empty() => {
@@ -18,7 +23,7 @@ pub(super) fn names<'a>(listed: &'a List, except: &'a [Text], report: &mut Repor
         }
         Some(_) => listed.iter().flat_map(|text| expand(text, report)).collect(),
     };
-    let mut seen = HashSet::default();
+    let mut left_out = HashSet::default();
     for text in except {
         let excepted = expand(text, report);
         if names.contains(&"*") {
@@ -38,10 +43,11 @@ pub(super) fn names<'a>(listed: &'a List, except: &'a [Text], report: &mut Repor
             ))
             .help("`crawlgate crawlers` lists each set's members");
         }
-        seen.extend(excepted.iter().map(|name| name.to_ascii_lowercase()));
+        left_out.extend(excepted.iter().map(|name| name.to_ascii_lowercase()));
     }
+    let mut seen = HashSet::default();
     names.retain(|name| seen.insert(name.to_ascii_lowercase()));
-    names
+    names.into_iter().partition(|name| !left_out.contains(&name.to_ascii_lowercase()))
 }
 
 fn expand<'a>(text: &'a Text, report: &mut Report) -> Vec<&'a str> {

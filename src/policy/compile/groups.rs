@@ -39,6 +39,18 @@ pub(super) fn build(
             named[at].1.push(position);
         }
     }
+    // A crawler that is taken out of a set must not fall back to a group that the set makes, as
+    // Google-Extended would to `__usage_ai-training`. So it gets a copy of the group after that.
+    let is_spared_by = |name: &str, entry: usize| {
+        entries[entry].excepted.iter().any(|it| it.eq_ignore_ascii_case(name))
+    };
+    for &name in entries.iter().flat_map(|entry| &entry.excepted) {
+        let read = crawlers::groups_of(name).find_map(|it| positions.get(&it.to_ascii_lowercase()));
+        if read.is_some_and(|&at| named[at].1.iter().any(|&entry| is_spared_by(name, entry))) {
+            positions.insert(name.to_ascii_lowercase(), named.len());
+            named.push((name, Vec::new()));
+        }
+    }
     // A group is merged after those it may inherit from.
     let mut order: Vec<usize> = (0..named.len()).collect();
     order.sort_by_cached_key(|&at| (at != 0, crawlers::groups_of(named[at].0).count()));
@@ -49,8 +61,8 @@ pub(super) fn build(
         let (name, own) = &named[at];
         let replaced = crawlers::groups_of(name)
             .skip(1)
-            .find_map(|name| positions.get(&name.to_ascii_lowercase()))
-            .copied();
+            .filter_map(|name| positions.get(&name.to_ascii_lowercase()).copied())
+            .find(|&at| !named[at].1.iter().any(|&entry| is_spared_by(name, entry)));
         let result = alike.entry((own, replaced, at == 0)).or_insert_with(|| {
             let own: Vec<_> = own.iter().map(|&position| entries[position]).collect();
             // A crawler that ignores `*` replaces nothing, but can still ask for a copy of it.
@@ -84,7 +96,7 @@ pub(super) fn build(
         rules,
         lines,
     });
-    Some(Robots::new(RobotsTxt::new(groups.collect(), lines), enforced))
+    Some(Robots::new(RobotsTxt::new(groups.collect(), lines), &enforced))
 }
 
 fn merge(
@@ -114,7 +126,8 @@ fn merge(
         is_broken: own.iter().any(|entry| entry.is_broken),
     };
     let own_rules = Arc::clone(&group.rules);
-    match (inherit::stated(name, own, report), parent) {
+    let inherits = if own.is_empty() { Some(true) } else { inherit::stated(name, own, report) };
+    match (inherits, parent) {
         (Some(true), Some((_, parent))) => inherit::copy(parent, &mut group),
         (None, Some(parent)) if replaces_parent && !group.is_broken && !parent.1.is_broken => {
             inherit::require_if_opening(name, own[0].span, &group.rules, parent, report);

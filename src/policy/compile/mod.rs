@@ -24,6 +24,7 @@ use crate::config::source::Span;
 pub(super) use self::list::entries as list_entries;
 
 pub(super) fn policy(document: &Document, report: &mut Report) -> (Policy, Outline) {
+    crate::robots::agent::prepare();
     let file = &document.file;
     if file.site.is_empty() {
         report

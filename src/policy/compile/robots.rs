@@ -24,6 +24,8 @@ pub(super) struct Entry<'a> {
     /// Where its crawlers are named.
     pub(super) span: Span,
     pub(super) names: Vec<&'a str>,
+    /// Those that `except_crawlers` took out.
+    pub(super) excepted: Vec<&'a str>,
     pub(super) rules: Vec<Rule<Written>>,
     pub(super) crawl_delay: Option<f64>,
     pub(super) lines: Vec<String>,
@@ -107,7 +109,7 @@ impl<'a> RobotsCompiler<'a> {
 impl<'a> Entry<'a> {
     fn new(entry: &'a At<RobotsEntry>, document: &Document, report: &mut Report) -> Self {
         let errors = report.errors();
-        let names = crawlers::names(&entry.crawlers, &entry.except_crawlers, report);
+        let (names, excepted) = crawlers::names(&entry.crawlers, &entry.except_crawlers, report);
         let mut may_overban = report.errors() > errors || report.is_damaged(entry.span);
         let mut rules = Vec::new();
         for (allow, texts) in [(true, &entry.allow), (false, &entry.disallow)] {
@@ -151,6 +153,7 @@ impl<'a> Entry<'a> {
         Self {
             span: entry.crawlers.span.unwrap_or(entry.span),
             names,
+            excepted,
             rules,
             crawl_delay: entry.crawl_delay.map(|delay| delay.value),
             lines: entry

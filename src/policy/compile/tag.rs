@@ -110,7 +110,7 @@ impl<'a> TagCompiler<'a> {
             .filter_map(|text| report.parse("bad-type", text, TypePattern::parse))
             .collect();
         let directives = directives(entry, report);
-        let mut names = crawlers::names(&entry.crawlers, &[], report);
+        let (mut names, _) = crawlers::names(&entry.crawlers, &[], report);
         if names.contains(&"*") {
             names = vec!["*"];
         }

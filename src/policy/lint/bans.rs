@@ -4,6 +4,7 @@ use super::Subject;
 use crate::config::report::Report;
 use crate::pattern::path::Address;
 use crate::robots::crawlers::SEARCH_ENGINES;
+use crate::tags::set::Directives;
 
 pub(super) fn must_index(subject: &Subject<'_>, report: &mut Report) {
     for page in &subject.site().must_index {
@@ -15,7 +16,13 @@ pub(super) fn must_index(subject: &Subject<'_>, report: &mut Report) {
                 .map(|ban| (ban.source.span, "banned"));
             let noindex =
                 verdict.noindex_rule.map(|rule| (subject.outline.rules[rule].span, "noindex"));
-            ban.or(noindex).map(|(span, state)| (span, state, crawler))
+            let is_dated = |&rule: &usize| {
+                let tags = &subject.policy.rules[rule].effect.tags;
+                tags.obeyed_by(crawler).any(Directives::ever_hides)
+            };
+            let dated = verdict.applying.0.iter().map(|&rule| rule as usize).find(is_dated);
+            let dated = dated.map(|rule| (subject.outline.rules[rule].span, "due to expire"));
+            ban.or(noindex).or(dated).map(|(span, state)| (span, state, crawler))
         });
         if let Some((span, state, crawler)) = cause {
             report

@@ -98,7 +98,7 @@ pub(super) fn listed_pages(
 
 /// The crawlers that a rule's noindex is meant for.
 fn readers(tags: &TagSet) -> impl Iterator<Item = &str> {
-    let hiding = tags.audiences().filter(|(_, said)| said.is_noindex());
+    let hiding = tags.audiences().filter(|(_, said)| said.ever_hides());
     hiding.flat_map(|(name, _)| {
         name.map_or(SEARCH_ENGINES.to_vec(), |name| {
             vec![crawlers::known(name).map_or(name, |it| &it.name)]

@@ -54,7 +54,7 @@ pub(super) fn noindex_with_canonical(subject: &Subject<'_>, report: &mut Report)
         return;
     }
     let hiding = subject.outline.rules_of(subject.site).filter(|&rule| {
-        subject.policy.rules[rule].effect.tags.audiences().any(|(_, said)| said.is_noindex())
+        subject.policy.rules[rule].effect.tags.audiences().any(|(_, said)| said.ever_hides())
     });
     let from_rules: Vec<_> = hiding.flat_map(|rule| subject.plainest(rule)).collect();
     let own = || canonicals.iter().map(|it| &it.sample.value);

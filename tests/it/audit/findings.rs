@@ -142,3 +142,13 @@ fn the_manual_lists_every_kind() {
         );
     }
 }
+
+#[test]
+fn an_expired_page_is_hidden_and_bings_ai_directives_are_valid() {
+    let findings = |line: &'static str| {
+        found(&audit(&site(move |path, _| (path == "/").then(|| page(&[line], ""))), &["--json"]))
+    };
+    assert_eq!(findings("X-Robots-Tag: unavailable_after: 2020-01-01"), ["home-hidden /"]);
+    assert_eq!(findings("X-Robots-Tag: unavailable_after: 2999-01-01"), [""; 0]);
+    assert_eq!(findings("X-Robots-Tag: bingbot: ai-training:disallow, ai-grounding:allow"), [""; 0]);
+}

@@ -167,3 +167,33 @@ fn several_ranges_are_served_whole_only_where_a_type_rule_could_apply() {
         );
     }
 }
+
+#[test]
+fn bings_ai_directives_merge_to_the_stricter() {
+    for key in ["directives", "custom_directives"] {
+        let proxy = Proxy::start(&obliging_origin().policy(&format!(
+            "[[site.main.tag]]\ncrawlers = 'Bingbot'\n{key} = ['AI-Training:Disallow', 'ai-grounding:disallowextended']"
+        )));
+        let origin = "X-Field: X-Robots-Tag: Bingbot: ai-training:allow, ai-grounding: disallow";
+        assert_eq!(
+            proxy.ask("GET /", &[origin]).tags(),
+            ["bingbot: ai-grounding:disallow", "bingbot: ai-training:disallow"]
+        );
+    }
+}
+
+#[test]
+fn a_date_that_has_passed_counts_as_noindex() {
+    for (year, indexing) in [(2020, "noindex"), (2999, "allowed")] {
+        let rule = format!("[[site.main.tag]]\ndirectives = 'unavailable_after: {year}-01-01'\n");
+        let said = super::explain(&crate::support::Folder::with_policy(&rule), &[], &["/"]);
+        assert_eq!(said[0]["indexing"], indexing);
+        for (rest, code) in [
+            ("[site.main]\nmust_index = '/'\n", "[must-index]"),
+            ("[[site.main.robots]]\ndisallow = '/'\n", "[noindex-blocked]"),
+        ] {
+            let folder = crate::support::Folder::with_policy(format!("{rest}{rule}"));
+            assert!(folder.run(&["check", "--policy-only"]).stderr.contains(code), "{year} {code}");
+        }
+    }
+}

@@ -151,3 +151,43 @@ fn an_enforced_ban_refuses_only_that_crawler_and_those_paths() {
         assert_eq!(response.field("cache-control") == Some("no-store"), status == 403);
     }
 }
+
+#[test]
+fn a_request_is_one_crawler_and_is_judged_by_the_group_that_it_reads() {
+    let proxy = Proxy::start(&obliging_origin().policy(
+        "[[site.main.robots]]\n\
+         [[site.main.robots]]\ncrawlers = ['bot', 'Chrome', 'Yandex', 'Twitterbot']\ndisallow = '/'\nenforce = true\n\
+         [[site.main.robots]]\ncrawlers = 'YandexBot'\nallow = '/'",
+    ));
+    for (agent, status) in [
+        ("Chrome/1 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)", 200),
+        ("Mozilla/5.0 (compatible; YandexBot/3.0; +http://yandex.com/bots)", 200),
+        ("Mozilla/5.0 (compatible; YandexVideo/3.0; +http://yandex.com/bots)", 403),
+        ("TelegramBot/1 (like TwitterBot)", 200),
+        ("Twitterbot/1.0", 403),
+    ] {
+        assert_eq!(
+            proxy.ask("GET /", &[&format!("User-Agent: {agent}")]).status,
+            status,
+            "{agent}"
+        );
+        let said = explain(&proxy.folder, &["--crawler", agent], &["/"]);
+        assert_eq!(said[0]["enforced"], status == 403, "{agent}");
+    }
+    assert_eq!(proxy.ask("GET /", &["User-Agent: Some Bot/1.0"]).status, 403);
+}
+
+#[test]
+fn the_training_token_is_in_its_set_and_takes_no_excepted_crawler_along() {
+    let set =
+        "[[]]\ndisallow = '/admin/'\n[[]]\ncrawlers = ['@ai-training', '@seo']\ndisallow = '/'\n";
+    assert_verdicts(set, &[("__usage_ai-training", "/a", false), ("AhrefsBot", "/a", false)]);
+    let excepting = format!("{set}except_crawlers = 'Google-Extended'\n");
+    let own = "[[]]\ncrawlers = 'Google-Extended'\ndisallow = '/b/'\ninherit = true";
+    for entries in [excepting.clone(), excepting + own] {
+        assert_verdicts(
+            &entries,
+            &[("Google-Extended", "/a", true), ("Google-Extended", "/admin/", false)],
+        );
+    }
+}

@@ -1,0 +1,111 @@
+//! Which crawler a User-Agent claims to be.
+
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+
+use super::crawlers::{self, Crawler};
+
+/// Only this much of a User-Agent is read. The longest real ones have about 300 bytes.
+const LONGEST: usize = 1024;
+/// A name after one of these words is a comparison, as in `TelegramBot (like TwitterBot)`.
+const COMPARING: [&str; 3] = ["like", "with", "following"];
+
+/// A list of crawler names, ready to be looked for in User-Agents.
+#[derive(Debug)]
+pub(crate) struct Names(Option<AhoCorasick>);
+
+/// The crawler in the built-in table that a User-Agent claims to be.
+pub(crate) fn known(user_agent: &[u8]) -> Option<&'static Crawler> {
+    table_names().claimed_by(user_agent).map(|position| &crawlers::table()[position])
+}
+
+/// Builds the table and its index now, so that no request has to.
+pub(crate) fn prepare() {
+    table_names();
+}
+
+fn table_names() -> &'static Names {
+    static NAMES: LazyLock<Names> =
+        LazyLock::new(|| Names::new(crawlers::table().iter().map(|it| it.name.as_str())));
+    &NAMES
+}
+
+impl Names {
+    pub(crate) fn new<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
+        // Building fails only past two billion states, and robots.txt's size limit comes first.
+        Self(AhoCorasick::builder().ascii_case_insensitive(true).build(names).ok())
+    }
+
+    /// The position of the name that is claimed first. Of two that start together, the longer wins.
+    pub(crate) fn claimed_by(&self, user_agent: &[u8]) -> Option<usize> {
+        let read = &user_agent[..user_agent.len().min(LONGEST)];
+        let hits = self.0.as_ref()?.find_overlapping_iter(read);
+        hits.filter(|hit| is_claim(&user_agent[..hit.start()], &user_agent[hit.end()..]))
+            .min_by_key(|hit| (hit.start(), usize::MAX - hit.end()))
+            .map(|hit| hit.pattern().as_usize())
+    }
+}
+
+/// Whether the name between `before` and `after` is a whole token, outside any URL, domain or
+/// e-mail address, and not something that the client only compares itself to.
+fn is_claim(before: &[u8], after: &[u8]) -> bool {
+    let joins = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_@".contains(byte);
+    let is_domain = matches!(after, [b'.', next, ..] if next.is_ascii_alphabetic());
+    if before.last().is_some_and(joins) || after.first().is_some_and(joins) || is_domain {
+        return false;
+    }
+    let mut words = before.rsplit(|byte| b" \t;,()[]".contains(byte));
+    let is_in_address = words.next().is_some_and(|start| {
+        start.ends_with(b".") || start.contains(&b'/') && start.iter().any(|it| b":.".contains(it))
+    });
+    let is_compared = before.ends_with(b" ")
+        && words.find(|word| !word.is_empty()).is_some_and(|word| {
+            COMPARING.iter().any(|it| word.eq_ignore_ascii_case(it.as_bytes()))
+        });
+    !is_in_address && !is_compared
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn name(user_agent: &str) -> Option<&'static str> {
+        known(user_agent.as_bytes()).map(|crawler| crawler.name.as_str())
+    }
+
+    #[test]
+    fn every_crawler_is_found_beside_the_names_in_its_addresses() {
+        for Crawler { name: own, .. } in crawlers::table() {
+            let lower = own.to_lowercase();
+            for agent in [
+                format!("{own}/1.0 (like Googlebot; +http://www.bing.com/bingbot.htm)"),
+                format!("Mozilla/5.0 (KHTML, like Gecko; compatible; {lower}; gptbot@example.org)"),
+                format!("Mozilla/5.0 (+https://example.org/?about=CCBot) like Gecko {own}"),
+                format!("Mozilla/5.0+(compatible;+{own}/2.1;++http://yandex.com/bots)"),
+            ] {
+                assert_eq!(name(&agent), Some(own.as_str()), "{agent}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_mention_is_no_claim() {
+        for agent in [
+            "NotGPTBot/1",
+            "GPTBot-checker",
+            "Reader/1.0 (like Googlebot)",
+            "Reader/1.0 (compatible with Googlebot)",
+            "Reader/1.0 (+https://example.org/googlebot)",
+            "Reader/1.0 (example.org/googlebot; me@omgili.example; www.yandex)",
+            "Yandex.Music/3",
+        ] {
+            assert_eq!(name(agent), None, "{agent}");
+        }
+    }
+
+    #[test]
+    fn of_two_claims_the_first_counts() {
+        assert_eq!(name("facebookexternalhit/1.1 Twitterbot/1.0"), Some("facebookexternalhit"));
+    }
+}
