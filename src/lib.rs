@@ -28,7 +28,10 @@
 // Each module uses only those above it.
 mod pattern;
 
+mod platform;
 mod robots;
+#[cfg(feature = "cli")]
+mod sitemap;
 mod tags;
 
 mod config;

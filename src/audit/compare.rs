@@ -50,7 +50,7 @@ impl<'a> Expected<'a> {
     /// Whether `even_if_blocked` has accepted that this URL's noindex is behind a ban.
     pub(super) fn accepts_blocked(self, url: &Url, page: &Page) -> bool {
         let (_, applying) = self.decide(url, page);
-        applying.0.iter().any(|&rule| self.checked.outline.rules[rule as usize].even_if_blocked)
+        applying.positions().any(|rule| self.checked.outline.rules[rule].even_if_blocked)
     }
 
     pub(super) fn findings(self, crawl: &Crawl) -> Vec<Finding> {
@@ -85,11 +85,8 @@ impl<'a> Expected<'a> {
     fn decide(self, url: &Url, page: &Page) -> (Decision, Applying) {
         let policy = &self.checked.policy;
         let decision = policy.decide(self.site, url.path(), url.query());
-        let media = Media::new(
-            page.content_type.as_bytes(),
-            page.disposition.as_bytes(),
-            &decision.extension,
-        );
+        let media =
+            Media::new(page.content_type.as_bytes(), page.disposition.as_bytes(), &decision.ending);
         let applying = decision.applying(policy, page.is_success().then_some(&media));
         (decision, applying)
     }

@@ -1,11 +1,9 @@
-//! Finds and reads a site's sitemaps: XML, indexes, feeds and plain text, packed or not.
+//! Finds and fetches a site's sitemaps, and notes what is wrong with them.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use foldhash::HashSet;
-use quick_xml::Reader;
-use quick_xml::events::{BytesStart, Event};
 use url::Url;
 
 use super::client::{self, Client, FetchError};
@@ -13,10 +11,8 @@ use super::frontier::{Frontier, Source};
 use super::kind::Kind;
 use super::report::Finding;
 use super::robots::Robots;
+use crate::sitemap::{LARGEST_FILE, Sitemap};
 
-/// The protocol's limits for one file (sitemaps.org).
-const LARGEST_FILE: usize = 50 << 20;
-const MOST_ENTRIES: usize = 50_000;
 const PATIENCE: Duration = Duration::from_secs(45);
 /// An index may not list another, but some do.
 const DEEPEST: usize = 2;
@@ -30,14 +26,6 @@ pub(super) struct Sitemaps {
     pub(super) findings: Vec<Finding>,
     /// Some files were not read.
     pub(super) is_cut: bool,
-}
-
-#[derive(Debug, Default)]
-struct Sitemap {
-    is_index: bool,
-    entries: Vec<String>,
-    /// What ended the reading early.
-    fault: Option<String>,
 }
 
 impl Sitemaps {
@@ -136,85 +124,4 @@ async fn fetch(client: &Client, url: &Url) -> Result<Sitemap, Finding> {
     }
     Sitemap::parse(encoding_rs::UTF_8.decode(&content.bytes).0.trim())
         .ok_or_else(|| invalid(url, "it is an HTML page, or something else than a sitemap"))
-}
-
-impl Sitemap {
-    /// `None` for text that is no sitemap at all.
-    fn parse(text: &str) -> Option<Self> {
-        let mut sitemap = Self::default();
-        if text.starts_with('<') {
-            match sitemap.read_xml(text) {
-                Ok(is_sitemap) => is_sitemap.then_some(())?,
-                Err(error) => sitemap.fault = Some(format!("its XML is broken: {error}")),
-            }
-        } else {
-            let lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
-            sitemap.entries = lines.take(MOST_ENTRIES + 1).map(str::to_owned).collect();
-            sitemap.entries.iter().find(|line| line.contains("://"))?;
-        }
-        if sitemap.entries.len() > MOST_ENTRIES {
-            sitemap.fault = Some("it lists more than the protocol's limit of 50,000 URLs".into());
-        }
-        Some(sitemap)
-    }
-
-    /// Returns whether the root element is a sitemap's.
-    fn read_xml(&mut self, text: &str) -> Result<bool, quick_xml::Error> {
-        let mut reader = Reader::from_str(text);
-        reader.config_mut().expand_empty_elements = true;
-        // Only a URL at its own place counts: `<image:loc>` is not a page.
-        let mut path: Vec<String> = Vec::new();
-        while self.entries.len() <= MOST_ENTRIES {
-            let element = match reader.read_event()? {
-                Event::Start(element) => element,
-                Event::End(_) => {
-                    path.pop();
-                    continue;
-                }
-                Event::Eof => match path.pop() {
-                    Some(open) => {
-                        return Err(quick_xml::errors::IllFormedError::MissingEndTag(open).into());
-                    }
-                    None => break,
-                },
-                _ => continue,
-            };
-            path.push(element.local_name().as_ref().to_owned());
-            match path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-                ["sitemapindex"] => self.is_index = true,
-                ["urlset" | "rss" | "feed"] | [_, "url" | "sitemap" | "channel" | "entry"] => {}
-                ["rss", _, "item"] => {}
-                [_] => return Ok(false),
-                ["urlset" | "sitemapindex", _, "loc"] | ["rss", _, _, "link"] => {
-                    let entry = read_text(&reader.read_text(element.name())?)?;
-                    self.entries.extend(Some(entry).filter(|it| !it.is_empty()));
-                    path.pop();
-                }
-                ["feed", "entry", "link"] => self.entries.extend(atom_link(&element)?),
-                _ => {
-                    reader.read_to_end(element.name())?;
-                    path.pop();
-                }
-            }
-        }
-        Ok(true)
-    }
-}
-
-/// An element's text, which may be in a CDATA section.
-fn read_text(content: &str) -> Result<String, quick_xml::Error> {
-    let content = content.trim();
-    Ok(match content.strip_prefix("<![CDATA[").and_then(|it| it.strip_suffix("]]>")) {
-        Some(literal) => literal.trim().to_owned(),
-        None => quick_xml::escape::unescape(content)?.into_owned(),
-    })
-}
-
-/// The entry's own page, which a link with no `rel` is too (RFC 4287 4.2.7.2).
-fn atom_link(link: &BytesStart<'_>) -> Result<Option<String>, quick_xml::Error> {
-    let is_page = link.try_get_attribute("rel")?.is_none_or(|rel| rel.value == "alternate");
-    link.try_get_attribute("href")?
-        .filter(|_| is_page)
-        .map(|href| read_text(&href.value))
-        .transpose()
 }

@@ -1,15 +1,19 @@
 //! `crawlgate diff`.
 
+use std::borrow::Cow;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 
 use super::{Output, Status, count, load};
 use crate::config::document::LARGEST_LIST_MIB;
-use crate::config::source::Source;
+use crate::config::list;
+use crate::config::source::{Source, Span};
 use crate::pattern::mistake::printable;
+use crate::pattern::path::Address;
 use crate::policy::diff::{self, Change, Difference};
+use crate::sitemap::Sitemap;
 
 /// Of the examples that change in one way, this many are shown.
 const EXAMPLES: usize = 10;
@@ -22,7 +26,7 @@ pub(super) struct Options {
     old: PathBuf,
     /// The policy after it
     new: PathBuf,
-    /// Also compare the URLs or paths in this file, one a line
+    /// Also compare the URLs or paths in this file: a list, a CSV export or a sitemap
     #[arg(long, value_name = "FILE")]
     urls: Option<PathBuf>,
     /// Print every changed URL in one JSON object
@@ -32,17 +36,7 @@ pub(super) struct Options {
 
 pub(super) fn run(options: &Options, out: &mut Output) -> anyhow::Result<Status> {
     let (old, new) = (load::policy(&options.old)?, load::policy(&options.new)?);
-    let mut listed = Vec::new();
-    if let Some(path) = &options.urls {
-        let list = Source::read(path, LARGEST_LIST_MIB)
-            .with_context(|| format!("cannot read {}", path.display()))?;
-        for (span, text) in list.entries() {
-            listed.push(
-                load::address(text)
-                    .with_context(|| format!("{}:{}", list.name, list.line(span.start)))?,
-            );
-        }
-    }
+    let listed = options.urls.as_deref().map(read_urls).transpose()?.unwrap_or_default();
     let differences = diff::compare(&old, &new, &listed);
     if options.json {
         out.json(&serde_json::json!({ "old": old.policy.revision(), "new": new.policy.revision(), "changes": differences }))?;
@@ -52,6 +46,26 @@ pub(super) fn run(options: &Options, out: &mut Output) -> anyhow::Result<Status>
         write(&differences, out)?;
     }
     Ok(Status::finding_if(!differences.is_empty()))
+}
+
+fn read_urls(path: &Path) -> anyhow::Result<Vec<Address>> {
+    let list = Source::read(path, LARGEST_LIST_MIB)
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    if !list.text.trim_start().starts_with('<') {
+        let address = |(span, text): (Span, Cow<'_, str>)| {
+            load::address(&text).with_context(|| format!("{}:{}", list.name, list.line(span.start)))
+        };
+        return list::pages(&list).map(address).collect();
+    }
+    let urls = match Sitemap::parse(list.text.trim()) {
+        None => Err(anyhow!("it is markup, but no sitemap")),
+        Some(Sitemap { fault: Some(fault), .. }) => Err(anyhow!(fault)),
+        Some(Sitemap { is_index: true, .. }) => {
+            Err(anyhow!("it is an index; give a sitemap that it lists"))
+        }
+        Some(sitemap) => sitemap.entries.iter().map(|url| load::address(url)).collect(),
+    };
+    urls.with_context(|| format!("cannot read {}", list.name))
 }
 
 /// Groups the URLs by what happens to them.

@@ -8,7 +8,8 @@ use anyhow::Context;
 use super::{Output, Status, count, load, say};
 use crate::config::settings::base_url;
 use crate::config::source::read_limited;
-use crate::import::{Draft, Imported, write};
+use crate::import::{Draft, Imported, Kind, write};
+use crate::platform::Platform;
 
 /// Far more than crawlers read of a robots.txt, or than either vendor takes as `_headers`.
 const LARGEST_FILE_MIB: u64 = 16;
@@ -21,6 +22,9 @@ pub(super) struct Options {
     /// The server to forward to, for the policy's `origin`
     #[arg(long, value_name = "URL", value_parser = base_url)]
     origin: Option<url::Url>,
+    /// The host that the files were written for; needed where the two would read them differently
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    platform: Option<Platform>,
     /// One robots.txt, and any Netlify or Cloudflare `_headers` files
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -30,7 +34,7 @@ pub(super) fn run(options: &Options, out: &mut Output) -> anyhow::Result<Status>
     let mut draft = Draft::default();
     options.files.iter().try_for_each(|path| add_file(&mut draft, path))?;
     let origin = options.origin.as_ref().map(|url| write::string("origin", origin_text(url)));
-    let imported = draft.finish(origin.as_deref().unwrap_or(NO_ORIGIN), "");
+    let imported = draft.finish(options.platform, origin.as_deref().unwrap_or(NO_ORIGIN), "")?;
     // Even one that is too large to load is the best start for trimming it.
     out.write_all(imported.policy.as_bytes())?;
     out.flush()?;
@@ -58,6 +62,9 @@ pub(super) fn report(imported: &Imported) -> anyhow::Result<()> {
     if imported.report.errors() > 0 {
         load::show(&imported.report);
         anyhow::bail!("the policy that says what these files do would not load");
+    }
+    if let Some(loss) = imported.notes.iter().find(|note| note.kind == Kind::Loss) {
+        anyhow::bail!("the policy would not do what these files do: {loss}");
     }
     if let warnings @ 1.. = imported.report.warnings() {
         say(format_args!(

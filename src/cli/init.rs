@@ -14,11 +14,12 @@ use crate::audit::robots::Served;
 use crate::config::settings::base_url;
 use crate::import::{Draft, Imported, Unusable, starter};
 use crate::pattern::mistake::printable;
+use crate::platform::Platform;
 use crate::robots::crawlers::SEARCH_ENGINES;
 use crate::snapshot::Snapshot;
 
 #[derive(Debug, clap::Args)]
-#[group(required = true, multiple = false)]
+#[command(group = clap::ArgGroup::new("content").required(true).args(["origin", "root"]))]
 pub(super) struct Options {
     /// The server to forward to. Its robots.txt is imported
     #[arg(long, value_name = "URL", value_parser = base_url)]
@@ -26,6 +27,9 @@ pub(super) struct Options {
     /// The folder to serve. Its robots.txt and `_headers` are imported
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
+    /// The host that the folder's `_headers` was written for
+    #[arg(long, value_name = "NAME", ignore_case = true, conflicts_with = "origin")]
+    platform: Option<Platform>,
 }
 
 pub(super) fn run(
@@ -42,7 +46,7 @@ pub(super) fn run(
     );
     let imported = match (&options.origin, &options.root) {
         (Some(origin), _) => audit::block_on(from_origin(origin))??,
-        (_, Some(root)) => from_folder(root, &path)?,
+        (_, Some(root)) => from_folder(root, options.platform, &path)?,
         _ => bail!("give `--origin URL` or `--root DIR`"),
     };
     import::report(&imported)?;
@@ -96,7 +100,7 @@ async fn from_origin(origin: &Url) -> anyhow::Result<Imported> {
     if let Ok((url, answer)) = client.follow(&home).await {
         warn_of_noindex(&Page::read(&url, answer).await.0);
     }
-    Ok(starter::policy(draft, "origin", import::origin_text(origin)))
+    Ok(starter::policy(draft, None, "origin", import::origin_text(origin))?)
 }
 
 fn warn_of_noindex(home: &Page) {
@@ -113,7 +117,11 @@ fn warn_of_noindex(home: &Page) {
     }
 }
 
-fn from_folder(root: &Path, policy_file: &Path) -> anyhow::Result<Imported> {
+fn from_folder(
+    root: &Path,
+    platform: Option<Platform>,
+    policy_file: &Path,
+) -> anyhow::Result<Imported> {
     root.read_dir().with_context(|| format!("cannot open the folder {}", root.display()))?;
     let mut draft = Draft::default();
     let robots = root.join("robots.txt");
@@ -130,5 +138,5 @@ fn from_folder(root: &Path, policy_file: &Path) -> anyhow::Result<Imported> {
     let (root, policy_file) = (std::path::absolute(root)?, std::path::absolute(policy_file)?);
     let below = policy_file.parent().and_then(|folder| root.strip_prefix(folder).ok());
     let name = below.unwrap_or(&root).to_str().context("the folder's name is not UTF-8")?;
-    Ok(starter::policy(draft, "root", if name.is_empty() { "." } else { name }))
+    Ok(starter::policy(draft, platform, "root", if name.is_empty() { "." } else { name })?)
 }

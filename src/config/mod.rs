@@ -5,6 +5,7 @@ pub(crate) mod document;
 pub(crate) mod file;
 #[cfg(feature = "cli")]
 pub(crate) mod json;
+pub(crate) mod list;
 mod recover;
 pub(crate) mod report;
 pub(crate) mod settings;

@@ -3,6 +3,7 @@
 use super::notes::{Line, Notes};
 use super::route::Route;
 use crate::pattern::mistake::{Mistake, nearest};
+use crate::platform::{Fault, Platform, headers};
 use crate::robots::crawlers;
 use crate::tags::directive::{self, Directive, Flags};
 use crate::tags::set::Directives;
@@ -15,6 +16,8 @@ pub(super) struct Block {
     pub(super) route: Route,
     /// Cloudflare's `! X-Robots-Tag`, which takes back what earlier blocks gave.
     pub(super) detaches: bool,
+    /// On Netlify the last block that matches gives the whole header.
+    pub(super) replaces: bool,
     pub(super) said: Vec<Said>,
 }
 
@@ -26,78 +29,46 @@ pub(super) struct Said {
     pub(super) custom: Vec<String>,
 }
 
-/// Whether a line is a path or URL that starts a block.
-pub(super) fn is_route(line: &str) -> bool {
-    let line = line.trim_start();
-    line.starts_with('/') || line.split_once("://").is_some_and(|(start, _)| is_word(start))
-}
-
-/// The blocks that have an X-Robots-Tag line. Indentation means nothing to either vendor.
-pub(super) fn read(text: &str, notes: &mut Notes) -> Vec<Block> {
-    let mut blocks = Vec::new();
-    let mut route: Option<(usize, &str)> = None;
-    // The present route's block, once it has needed one. `Some(None)` if the route is unusable.
-    let mut open: Option<Option<Block>> = None;
+/// The blocks that have an X-Robots-Tag line.
+pub(super) fn read(text: &str, platform: Platform, notes: &mut Notes) -> Vec<Block> {
+    let (mut blocks, mut faults) = (Vec::new(), Vec::new());
     let mut other_headers = foldhash::HashSet::default();
-    for (line, number) in text.lines().map(str::trim).zip(1..) {
-        if line.is_empty() || line.starts_with('#') {
-            continue;
+    for found in headers::parse(text, platform, &mut faults) {
+        let (tags, others): (Vec<_>, Vec<_>) =
+            found.fields.iter().partition(|field| X_ROBOTS_TAG == field.name);
+        for field in others.iter().filter(|it| other_headers.insert(it.name.to_ascii_lowercase())) {
+            let name = field.name;
+            notes.remark(field.line, match nearest(name, ["X-Robots-Tag"].into_iter()) {
+                Some(meant) => format!("`{name}` is left out, as no crawler reads it; `{meant}` was probably meant"),
+                None => format!("`{name}` is left out, here and below: only X-Robots-Tag is imported, so keep it at the origin"),
+            });
         }
-        let field = (line.strip_prefix('!').map(|name| (name, None)))
-            .or_else(|| line.split_once(':').map(|(name, value)| (name, Some(value))))
-            .map(|(name, value)| (name.trim(), value))
-            .filter(|(name, _)| is_word(name) && !is_route(line));
-        let Some((name, value)) = field else {
-            if line.to_ascii_lowercase().starts_with(X_ROBOTS_TAG.as_str()) {
-                notes.remark(
-                    number,
-                    format!("`{line}` is left out: it lacks the colon after the name"),
-                );
-            } else {
-                blocks.extend(open.take().flatten());
-                route = Some((number, line));
+        let block = (!tags.is_empty()).then(|| Block::new(found.line, found.route, notes));
+        let Some(mut block) = block.flatten() else { continue };
+        block.replaces = platform == Platform::Netlify;
+        for field in tags {
+            match field.value {
+                None => block.detaches = true,
+                Some(value) => block.add(field.line, value, notes),
             }
-            continue;
-        };
-        if X_ROBOTS_TAG != name {
-            if other_headers.insert(name.to_ascii_lowercase()) {
-                notes.remark(number, match nearest(name, ["X-Robots-Tag"].into_iter()) {
-                    Some(meant) => format!("`{name}` is left out, as no crawler reads it; `{meant}` was probably meant"),
-                    None => format!("`{name}` is left out, here and below: only X-Robots-Tag is imported, so keep it at the origin"),
-                });
-            }
-            continue;
         }
-        let Some((start, route)) = route else {
-            notes.remark(
-                number,
-                format!(
-                    "`{line}` is left out, as no path comes before it; `/*` was probably meant"
-                ),
-            );
-            continue;
-        };
-        match (open.get_or_insert_with(|| Block::new(start, route, notes)), value) {
-            (None, _) => {}
-            (Some(block), None) => block.detaches = true,
-            (Some(block), Some(value)) => block.add(number, value, notes),
-        }
-    }
-    blocks.extend(open.flatten());
-    for block in &mut blocks {
         block.said.iter_mut().for_each(|said| said.drop_contradicted(&block.line, notes));
+        blocks.push(block);
     }
+    faults.iter().for_each(|Fault { line, mistake }| notes.remark(*line, mistake.to_string()));
     blocks
-}
-
-fn is_word(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it))
 }
 
 impl Block {
     fn new(number: usize, text: &str, notes: &mut Notes) -> Option<Self> {
         let route = Route::parse(text)
-            .map_err(|mistake| notes.remark(number, format!("`{text}` is left out: {mistake}")))
+            .map_err(|mistake| {
+                // Only an HTTPS URL or a path with no query can match anything on its host.
+                let is_live = text.starts_with("https://") || text.starts_with('/');
+                let note =
+                    if is_live && !text.contains(['?', '#']) { Notes::loss } else { Notes::remark };
+                note(notes, number, format!("`{text}` is left out: {mistake}"));
+            })
             .ok()?;
         if let Some(host) =
             route.host.as_ref().filter(|it| it.starts_with('*') && !text.contains(*it))
@@ -107,14 +78,17 @@ impl Block {
                 format!("the host is written `{host}`, which matches at any depth"),
             );
         }
-        Some(Self { line: notes.line(number), route, detaches: false, said: Vec::new() })
+        Some(Self {
+            line: notes.line(number),
+            route,
+            detaches: false,
+            replaces: false,
+            said: Vec::new(),
+        })
     }
 
     fn add(&mut self, number: usize, value: &str, notes: &mut Notes) {
         let value = value.split_whitespace().collect::<Vec<_>>().join(" ");
-        if value.is_empty() {
-            notes.remark(number, "an empty X-Robots-Tag says nothing, so it is left out");
-        }
         for (crawler, text) in header::items(&value) {
             if let Err(mistake) = self.add_directive(number, crawler, text, notes) {
                 notes.remark(number, format!("`{text}` is left out: {mistake}"));

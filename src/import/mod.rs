@@ -14,14 +14,16 @@ pub(crate) mod write;
 
 use std::path::Path;
 
-pub(crate) use self::notes::Note;
 use self::notes::Notes;
+pub(crate) use self::notes::{Kind, Note};
 use self::robots::Robots;
 use self::sites::Sites;
 use self::write::{Owner, Text};
 use crate::config::report::{MOST_OF_A_KIND, Report};
 use crate::config::source::Source;
+use crate::platform::{self, Platform};
 use crate::policy::checked::Checked;
+use crate::policy::diff;
 use crate::robots::parse::{self, Key};
 
 /// Why a file gives nothing to import.
@@ -39,13 +41,27 @@ pub(crate) enum Unusable {
         "with one group for each crawler, its rules are far over the 500 KiB that crawlers read"
     )]
     TooLarge,
+    #[error("it is a `_redirects` file, which a policy cannot express")]
+    Redirects,
+}
+
+/// The files mean one thing on Netlify and another on Cloudflare.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the two hosts differ at {url}, where the {what} is `{netlify}` on Netlify and `{cloudflare}` on Cloudflare; say which is meant with `--platform netlify` or `--platform cloudflare`"
+)]
+pub(crate) struct Ambiguous {
+    url: String,
+    what: &'static str,
+    netlify: String,
+    cloudflare: String,
 }
 
 /// The files read so far.
 #[derive(Debug, Default)]
 pub(crate) struct Draft {
     robots: Option<Robots>,
-    blocks: Vec<headers::Block>,
+    header_files: Vec<Source>,
     notes: Notes,
 }
 
@@ -67,16 +83,23 @@ impl Draft {
         let has = |is_key: fn(Key) -> bool| {
             parse::records(source.text.as_bytes()).any(|record| is_key(record.key))
         };
-        let looks_like_headers = || source.text.lines().any(headers::is_route);
+        let looks_like_headers =
+            || source.entries().any(|(_, it)| it.starts_with('/') || platform::headers::is_url(it));
+        let is_redirect =
+            |line: &str| line.contains(" /") || line.contains("\t/") || line.contains(" http");
         if has(|key| key == Key::UserAgent) || file_name.contains("robots") {
             self.add_robots(&name, bytes)
         } else if is_html(source.text.as_bytes()) {
             Err(Unusable::Html)
         } else if source.text.contains('\0') {
             Err(Unusable::Binary)
+        } else if file_name.contains("redirects")
+            || !file_name.contains("headers")
+                && source.entries().next().is_some_and(|it| is_redirect(it.1))
+        {
+            Err(Unusable::Redirects)
         } else if file_name.contains("headers") || looks_like_headers() {
-            self.notes.start_file(&name);
-            self.blocks.extend(headers::read(&source.text, &mut self.notes));
+            self.header_files.push(source);
             Ok(())
         } else if has(|key| key != Key::Other) || source.entries().next().is_none() {
             self.add_robots(&name, bytes)
@@ -113,20 +136,48 @@ impl Draft {
 
     /// The lines read so far that do not do what they seem to.
     pub(crate) fn mistakes(self) -> impl Iterator<Item = Note> {
-        self.notes.into_sorted().into_iter().filter(|note| note.is_mistake)
+        self.notes.into_sorted().into_iter().filter(|note| note.kind == Kind::Mistake)
     }
 
     /// Writes the policy. `content` is each site's `origin` or `root` line, and `hints` ends the
     /// main site's table.
-    pub(crate) fn finish(mut self, content: &str, hints: &str) -> Imported {
-        let mut sites = Sites::new(&self.blocks, &mut self.notes);
+    pub(crate) fn finish(
+        mut self,
+        platform: Option<Platform>,
+        content: &str,
+        hints: &str,
+    ) -> Result<Imported, Ambiguous> {
+        let platform = platform.map_or_else(|| self.common_reading(), Ok)?;
+        let mut sites = sites(&self.header_files, platform, &mut self.notes);
         loop {
             let text = write::policy(self.robots.as_ref(), &sites, content, hints);
             let (_, report) = Checked::parse(Source::new("policy", &text.text), Path::new(""));
             if !self.accept_errors(&report, &text, &mut sites) {
-                return Imported { policy: text.text, notes: self.notes.into_sorted(), report };
+                return Ok(Imported { policy: text.text, notes: self.notes.into_sorted(), report });
             }
         }
+    }
+
+    /// A host to read the files as, where it is plain which one they are for or makes no difference.
+    fn common_reading(&self) -> Result<Platform, Ambiguous> {
+        if self.header_files.iter().any(|file| platform::headers::is_cloudflares(&file.text)) {
+            return Ok(Platform::Cloudflare);
+        }
+        let read = |platform| {
+            let sites = sites(&self.header_files, platform, &mut Notes::default());
+            let text = write::policy(None, &sites, "", "").text;
+            Checked::parse(Source::new("policy", &text), Path::new("")).0
+        };
+        let both = read(Platform::Netlify).zip(read(Platform::Cloudflare));
+        let differences =
+            both.into_iter().flat_map(|(one, other)| diff::compare(&one, &other, &[]));
+        let mut ambiguities =
+            differences.filter_map(|diff::Difference { url, changes, .. }| {
+                let diff::Change { what, old, new, .. } =
+                    changes.into_iter().find(|it| it.crawlers.is_empty())?;
+                Some(Ambiguous { url, what, netlify: old, cloudflare: new })
+            });
+        ambiguities.next().map_or(Ok(Platform::Cloudflare), Err)
     }
 
     /// Keeps the present meaning wherever the checks refuse it. Returns whether anything changed.
@@ -153,6 +204,14 @@ impl Draft {
         }
         changes > 0
     }
+}
+
+fn sites(header_files: &[Source], platform: Platform, notes: &mut Notes) -> Sites {
+    let blocks = header_files.iter().flat_map(|file| {
+        notes.start_file(&file.name);
+        headers::read(&file.text, platform, notes)
+    });
+    Sites::new(&blocks.collect::<Vec<_>>(), notes)
 }
 
 /// Whether a file starts as markup does. No robots.txt or `_headers` line starts with `<`.

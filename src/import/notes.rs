@@ -18,8 +18,17 @@ pub(crate) struct Note {
     pub(crate) line: Line,
     /// Safe to print.
     pub(crate) text: String,
-    /// The line does not do what its author meant, and is not just spelt oddly.
-    pub(super) is_mistake: bool,
+    pub(crate) kind: Kind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    /// The line is only spelt oddly, or does nothing.
+    Remark,
+    /// The line does not do what its author meant.
+    Mistake,
+    /// The policy cannot do what the line does, so the import fails.
+    Loss,
 }
 
 impl fmt::Display for Note {
@@ -50,13 +59,19 @@ impl Notes {
     }
 
     pub(super) fn remark_at(&mut self, line: &Line, text: impl AsRef<str>) {
-        let text = shorten(text.as_ref());
-        self.notes.insert(Note { line: line.clone(), text, is_mistake: false });
+        self.add(Kind::Remark, line.clone(), text.as_ref());
     }
 
     pub(super) fn mistake(&mut self, number: usize, text: impl AsRef<str>) {
-        let text = shorten(text.as_ref());
-        self.notes.insert(Note { line: self.line(number), text, is_mistake: true });
+        self.add(Kind::Mistake, self.line(number), text.as_ref());
+    }
+
+    pub(super) fn loss(&mut self, number: usize, text: impl AsRef<str>) {
+        self.add(Kind::Loss, self.line(number), text.as_ref());
+    }
+
+    fn add(&mut self, kind: Kind, line: Line, text: &str) {
+        self.notes.insert(Note { line, text: shorten(text), kind });
     }
 
     pub(super) fn into_sorted(self) -> Vec<Note> {

@@ -3,6 +3,7 @@
 use super::notes::Notes;
 use super::robots::{keep_first, shown};
 use crate::pattern::mistake::Mistake;
+use crate::pattern::path::Address;
 use crate::robots::parse::Record;
 use crate::robots::pattern::Pattern;
 use crate::robots::rules::{Rule, Rules};
@@ -32,11 +33,20 @@ pub(super) fn lists(records: &[&Record<'_>], notes: &mut Notes) -> Lists {
     let is_contested = found.windows(2).any(|pair| pair[0].1.allow != pair[1].1.allow);
     let rewritten = found.iter().filter_map(|(it, rule)| rewrite(it, rule, is_contested, notes));
     let mut rules = Rules::new(rewritten.collect());
+    let before = Rules::new(found.iter().map(|it| it.1.clone()).collect());
     if is_contested {
-        let before = Rules::new(found.into_iter().map(|it| it.1).collect());
         let after = without_overruled(&rules, notes);
         note_changes(&rules, &before, &after, notes);
         rules = after;
+    }
+    let kept: foldhash::HashSet<_> = rules.iter().map(|rule| rule.source.record.line).collect();
+    for rule in before.iter().filter(|rule| !kept.contains(&rule.source)) {
+        let is_changed = |it: &String| before.ban(it).is_some() != rules.ban(it).is_some();
+        if let Some(target) = real_matches(&rule.pattern).find(is_changed) {
+            notes.loss(rule.source, format!(
+                "as written it decides `{target}`, which no policy can say; correct the line or remove it"
+            ));
+        }
     }
     let mut lists = Lists::default();
     for rule in rules.iter() {
@@ -87,6 +97,20 @@ fn rewrite<'a>(
             respelt(rule.folder_allowed()?.as_str()).ok()
         }
     }
+}
+
+/// URLs that a link could have and that a refused pattern matches. A `$` with only punctuation
+/// after it is a slip of the anchor, and stands in no such URL.
+fn real_matches(pattern: &Pattern) -> impl Iterator<Item = String> {
+    let after_anchor = pattern.as_str().split_once('$').map(|(_, after)| after);
+    let is_slip =
+        after_anchor.is_some_and(|it| !it.is_empty() && !it.contains(char::is_alphanumeric));
+    let is_sent_so = |target: &String| {
+        Address::parse(&format!("https://a{target}")).is_some_and(|it| it.target == *target)
+    };
+    pattern
+        .samples()
+        .filter(move |target| !is_slip && pattern.matches(target) && is_sent_so(target))
 }
 
 /// A policy encodes a space, which would bring to life a pattern that matches nothing today.
@@ -160,7 +184,7 @@ fn is_shortened(rule: &Rule<Old<'_>>) -> bool {
     rule.pattern.len() < rule.source.length
 }
 
-/// Some patterns have no spelling that is as long. Where that changes a verdict, the note says so.
+/// Some patterns have no spelling that is as long. Where that changes a verdict, the import fails.
 fn note_changes(
     rewritten: &Rules<Old<'_>>,
     before: &Rules<usize>,
@@ -177,7 +201,7 @@ fn note_changes(
             .chain(rival.pattern.samples());
         let is_changed = |it: &String| before.ban(it).is_some() != after.ban(it).is_some();
         if let Some(target) = targets.find(is_changed) {
-            notes.remark(rule.source.record.line, format!(
+            notes.loss(rule.source.record.line, format!(
                 "with fewer stars this pattern is shorter, and the verdict on `{target}` changes; add a longer pattern for such URLs"
             ));
         }

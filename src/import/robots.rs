@@ -76,6 +76,7 @@ impl Robots {
         records.sort_by_key(|record| record.line);
         let mut runs: Vec<Run> = Vec::new();
         let mut is_in_run = false;
+        note_star_running_on(block, notes);
         for record in records {
             note_spelling(record, notes);
             match record.key {
@@ -151,6 +152,23 @@ impl Robots {
                 }
             }
         }
+    }
+}
+
+/// A `*` with no rule of its own, above another crawler's `Disallow: /`, bans everyone: blank lines,
+/// comments and Sitemap lines end no group.
+fn note_star_running_on(block: &Block<'_>, notes: &mut Notes) {
+    let is_star = |agent: &Record<'_>| parse::agent_names(agent.value) == ["*"];
+    let is_full_ban =
+        |it: &Record<'_>| it.key == Key::Disallow && matches!(it.value, b"/" | b"/*" | b"*");
+    if let Some([star, _]) =
+        block.agents.array_windows().find(|[it, next]| is_star(it) && !is_star(next))
+        && let Some(ban) = block.records.iter().find(|it| is_full_ban(it))
+    {
+        notes.mistake(star.line, format!(
+            "the group for `*` runs on into `{}` on line {}, which bans every crawler from everything; if that is not meant, give it an empty `Disallow:` of its own",
+            shown(ban), ban.line
+        ));
     }
 }
 

@@ -38,13 +38,15 @@ pub(super) struct Tag {
 impl Sites {
     pub(super) fn new(blocks: &[Block], notes: &mut Notes) -> Self {
         let sites = sites(blocks);
-        let detaching: Vec<_> = blocks.iter().enumerate().filter(|(_, it)| it.detaches).collect();
+        let detaching: Vec<_> =
+            blocks.iter().enumerate().filter(|(_, it)| it.detaches || it.replaces).collect();
         let mut used = HashSet::default();
         let mut tags: Vec<Tag> = Vec::new();
         let mut alike = HashMap::default();
         for (position, block) in blocks.iter().enumerate().filter(|(_, it)| !it.said.is_empty()) {
             let later: Vec<_> = (detaching.iter())
                 .filter(|(at, other)| *at > position && other.route.may_overlap(&block.route))
+                .filter(|(_, other)| other.detaches || other.said != block.said)
                 .collect();
             let is_shared = block.route.host.is_none()
                 && later.iter().all(|(_, other)| other.route.host.is_none());
@@ -68,7 +70,7 @@ impl Sites {
                 }
             }
         }
-        for (_, block) in detaching.iter().filter(|(at, _)| !used.contains(at)) {
+        for (_, block) in detaching.iter().filter(|(at, it)| it.detaches && !used.contains(at)) {
             notes.remark_at(
                 &block.line,
                 "`! X-Robots-Tag` is left out, as no earlier block gives that header here; `origin_tags = \"drop\"` removes the origin's own",
@@ -127,7 +129,7 @@ impl Tag {
             }
             "matches-nothing" => {
                 self.said = Said::default();
-                "this block is left out, as a later `! X-Robots-Tag` takes it back everywhere"
+                "this block is left out, as a later one takes it back everywhere"
             }
             _ => return false,
         };

@@ -1,6 +1,7 @@
 //! The commented policy that `crawlgate init` writes.
 
-use super::{Draft, Imported};
+use super::{Ambiguous, Draft, Imported};
+use crate::platform::Platform;
 
 const HEAD: &str = r#"# crawlgate's policy. After an edit, `crawlgate check` finds mistakes, and
 # `crawlgate explain /some/page` says what crawlers will make of a URL.
@@ -39,8 +40,13 @@ const EXAMPLES: &str = r#"
 "#;
 
 /// `key` is `origin` or `root`, and `value` its value.
-pub(crate) fn policy(draft: Draft, key: &str, value: &str) -> Imported {
+pub(crate) fn policy(
+    draft: Draft,
+    platform: Option<Platform>,
+    key: &str,
+    value: &str,
+) -> Result<Imported, Ambiguous> {
     let hints = [HINTS, if key == "origin" { ORIGIN_TAGS } else { "" }].concat();
-    let imported = draft.finish(&super::write::string(key, value), &hints);
-    Imported { policy: [HEAD, &imported.policy, EXAMPLES].concat(), ..imported }
+    let imported = draft.finish(platform, &super::write::string(key, value), &hints)?;
+    Ok(Imported { policy: [HEAD, &imported.policy, EXAMPLES].concat(), ..imported })
 }

@@ -59,7 +59,7 @@ pub(super) fn robots_txt(
     let is_cached = fields
         .get_all(IF_NONE_MATCH)
         .iter()
-        .any(|line| field::split(line.as_bytes(), b',').any(is_current));
+        .any(|line| field::etags(line.as_bytes()).any(is_current));
     let mut response = Response::new(Bytes::new());
     *response.headers_mut() = std::mem::take(fields);
     response.headers_mut().clear();

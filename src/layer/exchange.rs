@@ -5,7 +5,7 @@ use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, HOST, IF_RANGE, LINK, RANG
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 
-use super::validators::{self, Suffix};
+use super::validators::{self, Marker};
 use super::{answer, link};
 use crate::pattern::media::Media;
 use crate::policy::Policy;
@@ -17,7 +17,7 @@ use crate::tags::set::TagSet;
 #[derive(Debug, Default)]
 pub(crate) struct Exchange {
     decision: Decision,
-    suffix: Option<Suffix>,
+    marker: Option<Marker>,
     /// The client holds the rest of the response, so a 206 may leave out its type.
     resumes: bool,
 }
@@ -41,7 +41,10 @@ impl Exchange {
         let (path, query) = (request.uri.path(), request.uri.query());
         let decision = policy.decide(site, path, query);
         let site = &policy.sites[site];
-        let mut exchange = Self { decision, suffix: None, resumes: false };
+        let mut exchange = Self { decision, marker: None, resumes: false };
+        if exchange.decision.is_too_long {
+            return (exchange, Some(answer::plain(StatusCode::URI_TOO_LONG)));
+        }
         if exchange.decision.is_robots_txt {
             let answer = site
                 .robots
@@ -56,7 +59,7 @@ impl Exchange {
             return (exchange, Some(answer::plain(StatusCode::FORBIDDEN)));
         }
         if site.policy_etags && exchange.decision.could_apply() {
-            exchange.suffix = Some(Suffix::new(exchange.decision.digest(policy)));
+            exchange.marker = Some(Marker::new(exchange.decision.digest(policy)));
         }
         if answer::is_conditional(&request.headers) {
             let fields = &mut request.headers;
@@ -64,7 +67,7 @@ impl Exchange {
                 validators::translate(
                     fields,
                     answer::is_read(&request.method),
-                    exchange.suffix.as_ref(),
+                    exchange.marker.as_mut(),
                 );
             }
             if exchange.decision.depends_on_type(policy) {
@@ -95,8 +98,8 @@ impl Exchange {
         if !decision.could_apply() {
             return Applying::default();
         }
-        if let Some(suffix) = &self.suffix {
-            suffix.mark(fields);
+        if let Some(marker) = &self.marker {
+            marker.mark(status, fields);
         }
         if decision.drops_origin_tags {
             fields.remove(X_ROBOTS_TAG);
@@ -110,9 +113,8 @@ impl Exchange {
         }
         let depends_on_type = decision.depends_on_type(policy);
         let value = |name: HeaderName| fields.get(name).map_or(&[][..], HeaderValue::as_bytes);
-        let media = (depends_on_type && status.is_success()).then(|| {
-            Media::new(value(CONTENT_TYPE), value(CONTENT_DISPOSITION), &decision.extension)
-        });
+        let media = (depends_on_type && status.is_success())
+            .then(|| Media::new(value(CONTENT_TYPE), value(CONTENT_DISPOSITION), &decision.ending));
         let applying = decision.applying(policy, media.as_ref());
         let has_origin_tags = fields.contains_key(X_ROBOTS_TAG);
         // A cache replaces its stored field with this one (RFC 9111 3.2), so it is whole or absent.
@@ -123,7 +125,7 @@ impl Exchange {
             StatusCode::PARTIAL_CONTENT => {
                 self.resumes
                     && !fields.contains_key(CONTENT_TYPE)
-                    && applying.0.len() < decision.rules.len()
+                    && applying.positions().count() < decision.selected().count()
             }
             _ => false,
         };
@@ -131,7 +133,7 @@ impl Exchange {
             fields.remove(X_ROBOTS_TAG);
             return Applying::default();
         }
-        if !applying.0.is_empty() {
+        if !applying.is_empty() {
             let origin = has_origin_tags.then(|| {
                 let said = TagSet::from_lines(
                     fields

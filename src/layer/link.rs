@@ -22,10 +22,27 @@ pub(super) fn set_canonical(fields: &mut HeaderMap, url: &str) {
 /// The target of each canonical link, as written.
 pub(crate) fn canonicals(fields: &HeaderMap) -> impl Iterator<Item = String> {
     let links = fields.get_all(LINK).iter().flat_map(|line| field::split(line.as_bytes(), b','));
-    links.filter(|link| without_canonical(link).as_deref() != Some(link)).filter_map(|link| {
-        let target = field::split(link, b';').next()?.strip_prefix(b"<")?.strip_suffix(b">")?;
-        Some(String::from_utf8_lossy(target).into_owned())
-    })
+    links.filter_map(canonical).map(|target| String::from_utf8_lossy(target).into_owned())
+}
+
+/// A line with its canonical's target replaced, or `None` if `map` changes none.
+pub(crate) fn map_canonicals(
+    line: &[u8],
+    map: impl Fn(&[u8]) -> Option<Vec<u8>>,
+) -> Option<Vec<u8>> {
+    let mapped = |link: &[u8]| {
+        let target = canonical(link)?;
+        Some([b"<", &map(target)?[..], &link[target.len() + 1..]].concat())
+    };
+    field::split(line, b',').find_map(mapped)?;
+    let links = field::split(line, b',').map(|link| mapped(link).unwrap_or_else(|| link.to_vec()));
+    Some(links.collect::<Vec<_>>().join(&b", "[..]))
+}
+
+/// One link's target, if it is a canonical.
+fn canonical(link: &[u8]) -> Option<&[u8]> {
+    let target = field::split(link, b';').next()?.strip_prefix(b"<")?.strip_suffix(b">")?;
+    (link.starts_with(b"<") && without_canonical(link).as_deref() != Some(link)).then_some(target)
 }
 
 /// One link with `canonical` taken out of its relations, or `None` if it had no other.

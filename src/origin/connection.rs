@@ -63,7 +63,11 @@ impl Connection {
     pub(super) async fn new(
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     ) -> Result<Box<Self>, Failure> {
-        let handshake = Builder::new().max_buf_size(READ_BUFFER).handshake(TokioIo::new(stream));
+        // A proxy must take `Name : value` from a server, and drop the space (RFC 9112 5.1).
+        let handshake = Builder::new()
+            .allow_spaces_after_header_name_in_responses(true)
+            .max_buf_size(READ_BUFFER)
+            .handshake(TokioIo::new(stream));
         let (sender, driver) = handshake.await.map_err(Failure::Broken)?;
         let relay = Arc::new(Relay {
             is_due: true.into(),

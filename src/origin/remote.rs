@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::header::{CONTENT_LENGTH, HOST, LOCATION, MAX_FORWARDS, TRANSFER_ENCODING};
+use http::header::{CONTENT_LENGTH, HOST, MAX_FORWARDS, TRANSFER_ENCODING};
 use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderName, HeaderValue, Method, Response, StatusCode, Uri, Version};
@@ -14,7 +14,7 @@ use url::{Position, Url};
 use super::body::Body;
 use super::failure::Failure;
 use super::fields::{self, Peer};
-use super::location;
+use super::location::Asked;
 use super::pool::Pool;
 use super::tunnel::Tunnel;
 use crate::config::settings::ServerSettings;
@@ -70,6 +70,7 @@ impl Remote {
             && body.is_none()
             && fields::is_websocket(&head.headers);
         let host = head.headers.get(HOST).cloned();
+        let is_https = visit.peer.is_https(&head.headers, visit.server);
         self.prepare(head, host.as_ref(), body.is_some(), visit).map_err(Failure::Request)?;
         if wants_websocket {
             fields::mark_websocket(&mut head.headers);
@@ -79,7 +80,15 @@ impl Remote {
         if switches && !(wants_websocket && fields::is_websocket(response.headers())) {
             return Err(Failure::Unusable("it switched to a protocol that was not asked for"));
         }
-        self.finish(&mut response, host.as_ref())?;
+        let asked = Asked {
+            origin: &self.url,
+            base: &self.base,
+            host: host.as_ref().and_then(|host| host.to_str().ok()).unwrap_or_default(),
+            is_https,
+            method: &head.method,
+            target: head.uri.path_and_query().map_or("/", PathAndQuery::as_str),
+        };
+        Self::finish(&mut response, asked)?;
         if !switches {
             return Ok((response, None));
         }
@@ -152,11 +161,7 @@ impl Remote {
         PathAndQuery::try_from(target).ok().map(Uri::from)
     }
 
-    fn finish(
-        &self,
-        response: &mut Response<Body>,
-        host: Option<&HeaderValue>,
-    ) -> Result<(), Failure> {
+    fn finish(response: &mut Response<Body>, asked: Asked<'_>) -> Result<(), Failure> {
         *response.version_mut() = Version::HTTP_11;
         let has_no_length = response.body().size_hint().exact().is_none();
         let (status, fields) = (response.status(), response.headers_mut());
@@ -164,15 +169,7 @@ impl Remote {
             return Err(Failure::Unusable("it used a transfer coding other than chunked"));
         }
         fields::prepare_response(fields, status);
-        if let Some(location) = fields.get_mut(LOCATION)
-            && let host = host.and_then(|host| host.to_str().ok()).unwrap_or_default()
-            && let Some(path) =
-                location::to_public(location.as_bytes(), &self.url, &self.base, host)
-            && let Ok(path) = HeaderValue::from_bytes(&path)
-        {
-            *location = path;
-        }
-        Ok(())
+        asked.rewrite(status, fields)
     }
 }
 

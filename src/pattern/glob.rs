@@ -75,7 +75,7 @@ impl Shape {
         let listing = plain.strip_suffix("/$");
         let body = listing.unwrap_or(plain);
         let mut segments = Vec::new();
-        if !plain.contains('/') {
+        if names(plain).nth(1).is_none() {
             segments.push(Segment::Deep);
         } else if !plain.starts_with('/') && !plain.starts_with("**/") {
             let meant = written.trim_start_matches("./");
@@ -86,7 +86,8 @@ impl Shape {
         }
         // Origins read an encoded slash as a separator, so rules do.
         let body = body.replace("%2F", "/").replace("%2f", "/");
-        for text in body.split('/').filter(|text| !text.is_empty()) {
+        refuse_query(&body, listing.is_some(), written)?;
+        for text in names(&body).filter(|text| !text.is_empty()) {
             let segment = match text {
                 "**" if segments.last() == Some(&Segment::Deep) => continue,
                 "**" => Segment::Deep,
@@ -146,6 +147,53 @@ pub(crate) fn parse_name(text: &str) -> Result<Vec<Vec<Token>>, Mistake> {
     expand_braces(text)?.iter().map(|plain| tokenize(plain, text)).collect()
 }
 
+/// Splits at each slash outside a class, so that `[!/]` stays whole.
+fn names(glob: &str) -> impl Iterator<Item = &str> {
+    let mut rest = Some(glob);
+    std::iter::from_fn(move || {
+        let text = rest?;
+        let slash = find_unquoted(text, b'/');
+        rest = slash.map(|slash| &text[slash + 1..]);
+        Some(&text[..slash.unwrap_or(text.len())])
+    })
+}
+
+/// Where `wanted` first stands outside a class, with no backslash before it.
+fn find_unquoted(text: &str, wanted: u8) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        match *text.as_bytes().get(at)? {
+            byte if byte == wanted => return Some(at),
+            b'\\' if text.as_bytes().get(at + 1) != Some(&b'/') => at += 2,
+            b'[' => at += class_length(&text[at..]).unwrap_or(1),
+            _ => at += 1,
+        }
+    }
+}
+
+/// `/search?*` would miss `/search?q=x` and match `/search-tips`. A `?` that a folder's slash or a
+/// file's extension follows is plainly the wildcard.
+fn refuse_query(glob: &str, is_listing: bool, written: &str) -> Result<(), Mistake> {
+    let last = names(glob).last().filter(|_| !is_listing).unwrap_or_default();
+    let after_dots = last.rsplit('.').next().unwrap_or(last);
+    let Some(mark) = find_unquoted(after_dots, b'?') else { return Ok(()) };
+    let (path, query) = glob.split_at(glob.len() - after_dots.len() + mark);
+    Err(query_in_glob(written, path, &query[1..], ", or `[!/]` for any one character"))
+}
+
+fn query_in_glob(written: &str, path: &str, query: &str, otherwise: &str) -> Mistake {
+    let name = query.split(['=', '&', '$']).find(|name| !name.is_empty()).unwrap_or("*");
+    let paths = match path {
+        _ if path.trim_matches(['/', '*']).is_empty() && path != "/" => String::new(),
+        _ if path.ends_with('/') => format!("`paths = \"{path}$\"` with "),
+        _ => format!("`paths = \"{path}\"` with "),
+    };
+    Mistake::new(
+        format!("the glob `{written}` reads like a query, but globs see only the path"),
+        format!("write {paths}`query = \"{name}\"`{otherwise}"),
+    )
+}
+
 /// URLs, robots.txt patterns and regular expressions would parse as globs and then match nothing.
 fn refuse_other_languages(text: &str) -> Result<(), Mistake> {
     let refuse =
@@ -155,15 +203,9 @@ fn refuse_other_languages(text: &str) -> Result<(), Mistake> {
         return refuse("is a full URL", format!("write `{path}`; `hosts` chooses the site"));
     }
     if let Some((path, query)) = text.split_once('?')
-        && (query.contains(['=', '&']) || path.ends_with('*') && matches!(query, "" | "*" | "$"))
+        && (query.contains(['=', '&']) || query == "$")
     {
-        let name = query.split(['=', '&', '$']).find(|name| !name.is_empty()).unwrap_or("*");
-        let paths =
-            if path.ends_with('*') { String::new() } else { format!("`paths = \"{path}\"` with ") };
-        return refuse(
-            "reads like a query, but globs see only the path and `?` is one character",
-            format!("write {paths}`query = \"{name}\"`"),
-        );
+        return Err(query_in_glob(text, path, query, ""));
     }
     if let Some(rest) = text.strip_prefix('^').filter(|rest| rest.starts_with('/')) {
         let meant = rest

@@ -1,5 +1,7 @@
 //! Media types: what `types` can name, and what a response turns out to be.
 
+use smallvec::SmallVec;
+
 use super::mistake::{Mistake, nearest};
 use super::{field, path};
 
@@ -28,7 +30,7 @@ const KINDS: &[Kind] = &[
     Kind { name: "html", types: &["text/html", "application/xhtml+xml"], usual_extensions: &[] },
     Kind {
         name: "markdown",
-        types: &["text/markdown", "text/x-markdown"],
+        types: &["text/markdown", "text/x-markdown", "text/mdx"],
         usual_extensions: &["md"],
     },
     Kind {
@@ -73,12 +75,41 @@ const SAYS_NOTHING: &[&str] = &[
     "text/plain",
 ];
 
+/// The types of a packed file, which say nothing of what it holds.
+const PACKED: &[&str] = &["application/gzip", "application/x-gzip", "application/zstd"];
+
+/// Where `mime_guess` lacks an extension, or gives a type from before the registered one.
+fn registered(extension: &[u8]) -> Option<&'static str> {
+    Some(match extension {
+        b"cjs" | b"mjs" => "text/javascript",
+        b"mdx" | b"mdown" | b"mkd" => "text/markdown",
+        b"rst" => "text/prs.fallenstein.rst",
+        b"woff" => "font/woff",
+        b"otf" => "font/otf",
+        b"yaml" | b"yml" => "application/yaml",
+        b"toml" => "application/toml",
+        b"map" => "application/json",
+        b"ico" => "image/vnd.microsoft.icon",
+        b"psd" => "image/vnd.adobe.photoshop",
+        b"m4a" => "audio/mp4",
+        b"ts" => "video/mp2t",
+        b"mkv" => "video/matroska",
+        b"m3u8" => "application/vnd.apple.mpegurl",
+        b"zst" => "application/zstd",
+        b"rar" => "application/vnd.rar",
+        b"deb" => "application/vnd.debian.binary-package",
+        b"sql" => "application/sql",
+        _ => return None,
+    })
+}
+
 /// One item of `types`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct TypePattern {
     /// The kind or media type, in lower case.
     pub(crate) name: String,
-    types: Vec<String>,
+    /// In lower case. A final `*` stands for any ending.
+    pub(crate) types: Vec<String>,
     pub(crate) usual_extensions: Vec<&'static str>,
 }
 
@@ -126,8 +157,7 @@ impl TypePattern {
     }
 
     pub(crate) fn matches(&self, media: &Media<'_>) -> bool {
-        let given = [Some(media.declared), media.implied.map(str::as_bytes)];
-        given.into_iter().flatten().any(|given| {
+        media.types().any(|given| {
             self.types.iter().any(|wanted| match wanted.strip_suffix('*') {
                 Some(start) => given
                     .get(..start.len())
@@ -161,36 +191,64 @@ fn unknown_kind(name: &str) -> Mistake {
     Mistake::new(format!("unknown type `{name}`"), fix)
 }
 
+/// The end of a file's name that tells its type: `.pdf`, or `.pdf.gz` for a packed twin.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Ending(SmallVec<[u8; 24]>);
+
+impl Ending {
+    pub(crate) fn of(name: &[u8]) -> Self {
+        let plain = path::unpacked(name).unwrap_or(name);
+        let ending = &name[plain.len() - path::extension(plain).map_or(0, |it| it.len() + 1)..];
+        Self(if ending.len() > 24 { SmallVec::new() } else { SmallVec::from_slice(ending) })
+    }
+
+    pub(crate) fn extension(&self) -> &[u8] {
+        path::extension(&self.0).unwrap_or_default()
+    }
+
+    /// The file's usual type and, if it is packed, that of what it holds.
+    fn types(&self) -> [Option<&'static str>; 2] {
+        [Some(&self.0[..]), path::unpacked(&self.0)].map(|it| by_extension(path::extension(it?)?))
+    }
+}
+
 /// What a successful response is.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Media<'a> {
     declared: &'a [u8],
-    /// The type of the file's name, where the declared type says nothing.
-    implied: Option<&'static str>,
+    /// The types of the file's name, where the declared type says nothing.
+    implied: [Option<&'static str>; 2],
 }
 
 impl<'a> Media<'a> {
-    /// Takes the Content-Type and Content-Disposition values, and the path's extension.
-    pub(crate) fn new(content_type: &'a [u8], disposition: &[u8], extension: &[u8]) -> Self {
+    /// Takes the Content-Type and Content-Disposition values, and the path's ending.
+    pub(crate) fn new(content_type: &'a [u8], disposition: &[u8], ending: &Ending) -> Self {
         let declared = essence(content_type);
-        let says_nothing =
-            SAYS_NOTHING.iter().any(|it| declared.eq_ignore_ascii_case(it.as_bytes()));
+        let says_nothing = SAYS_NOTHING
+            .iter()
+            .chain(PACKED)
+            .any(|it| declared.eq_ignore_ascii_case(it.as_bytes()));
         let by_name = |parameter| {
             let mut items = field::split(disposition, b';');
-            by_extension(path::extension(
-                items.find_map(|item| field::parameter(item, parameter))?,
-            )?)
+            let name = items.find_map(|item| field::parameter(item, parameter))?;
+            Some(Ending::of(name).types()).filter(|types| *types != [None; 2])
         };
         let implied = || {
-            by_name("filename*").or_else(|| by_name("filename")).or_else(|| by_extension(extension))
+            by_name("filename*").or_else(|| by_name("filename")).unwrap_or_else(|| ending.types())
         };
-        Self { declared, implied: says_nothing.then(implied).flatten() }
+        Self { declared, implied: says_nothing.then(implied).unwrap_or_default() }
+    }
+
+    /// Each type that it counts as.
+    pub(crate) fn types(&self) -> impl Iterator<Item = &[u8]> {
+        std::iter::once(self.declared).chain(self.implied.iter().flatten().map(|it| it.as_bytes()))
     }
 }
 
 /// The usual media type of a file name extension, in any letter case.
 pub(crate) fn by_extension(extension: &[u8]) -> Option<&'static str> {
-    mime_guess::from_ext(str::from_utf8(extension).ok()?).first_raw()
+    registered(&path::fold_case(extension))
+        .or_else(|| mime_guess::from_ext(str::from_utf8(extension).ok()?).first_raw())
 }
 
 /// A Content-Type value without its parameters.

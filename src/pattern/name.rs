@@ -58,6 +58,12 @@ impl Token {
                 "list such characters in braces, as in `{é,è}`",
             ));
         }
+        if text.contains('/') && !text[1..].starts_with(['!', '^']) {
+            return Err(Mistake::new(
+                format!("the class `{text}` holds a slash, which no name does"),
+                "write the alternatives in braces, as in `{a,b/}`",
+            ));
+        }
         if let Some(class) = SEEN.with_borrow(|seen| seen.get(text).cloned()) {
             return Ok(class);
         }
@@ -136,9 +142,17 @@ fn matches_whole(tokens: &[Token], text: &[u8]) -> bool {
     let mut runs = tokens.split(|token| *token == Token::Any);
     let Some(rest) = runs.next().and_then(|first| strip(first, text)) else { return false };
     let Some(last) = runs.next_back() else { return rest.is_empty() };
-    let rest = runs.try_fold(rest, |rest, run| tails(rest).find_map(|tail| strip(run, tail)));
+    let rest = runs.try_fold(rest, |rest, run| match run {
+        [Token::Literal(text)] => Some(&rest[memchr::memmem::find(rest, text)? + text.len()..]),
+        _ => tails(rest).find_map(|tail| strip(run, tail)),
+    });
+    // No token but a literal takes more than the four bytes of one character.
+    let longest: usize = last.iter().map(|token| token.literal().map_or(4, <[u8]>::len)).sum();
     rest.is_some_and(|rest| {
-        tails(rest).rev().any(|tail| strip(last, tail).is_some_and(<[u8]>::is_empty))
+        tails(rest)
+            .rev()
+            .take(longest + 1)
+            .any(|tail| strip(last, tail).is_some_and(<[u8]>::is_empty))
     })
 }
 

@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::path::{Buffer, CleanPath, split_target};
-use super::query::parameters;
+use super::query::Query;
 
 /// Pages, each carrying a value. Any of a page's four spellings stands for all of them.
 #[derive(Debug)]
@@ -40,8 +40,10 @@ impl<T: Copy + PartialEq> PageSet<T> {
     pub(crate) fn insert(&mut self, target: &str, value: T) {
         let (path, query) = split_target(target);
         let path = CleanPath::new(path);
-        let needs: Vec<_> =
-            parameters(query).map(|(name, value)| (name.into(), value.into())).collect();
+        let query = Query::new(query);
+        let needs =
+            query.parameters().iter().map(|(name, value)| (name.to_string(), value.to_string()));
+        let needs: Vec<_> = needs.collect();
         let keys = needs.iter().map(|(name, value): &(String, String)| key(&path, name, value));
         let least_shared = keys.min_by_key(|key| self.under(key).count());
         let key = least_shared.as_deref().unwrap_or(path.page());
@@ -57,7 +59,7 @@ impl<T: Copy + PartialEq> PageSet<T> {
     }
 
     /// Reports the value of each entry that matches, perhaps more than once.
-    pub(crate) fn matches(&self, path: &CleanPath, query: Option<&str>, mut found: impl FnMut(T)) {
+    pub(crate) fn matches(&self, path: &CleanPath, query: &Query<'_>, mut found: impl FnMut(T)) {
         if self.entries.is_empty() {
             return;
         }
@@ -65,13 +67,11 @@ impl<T: Copy + PartialEq> PageSet<T> {
         if self.queries.is_empty() {
             return;
         }
-        let mut given: SmallVec<[_; 8]> = parameters(query).collect();
-        given.sort_unstable();
-        given.dedup();
+        let given = query.parameters();
         let is_given = |(name, value): &(String, String)| {
             given.binary_search_by(|(n, v)| (&**n, &**v).cmp(&(&**name, &**value))).is_ok()
         };
-        for (name, value) in &given {
+        for (name, value) in given {
             let key = key(path, name, value);
             let entries = self.under(&key).filter(|entry| self.needs(entry).iter().all(is_given));
             entries.for_each(|entry| found(entry.value));

@@ -24,6 +24,9 @@ const UNSAFE_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b':')
     .remove(b'@');
 
+/// The content codings of precompressed files, best first, each with its files' ending.
+pub(crate) const PACKINGS: [(&str, &str); 3] = [("br", ".br"), ("zstd", ".zst"), ("gzip", ".gz")];
+
 /// A path percent-decoded once, with doubled slashes merged and dot segments resolved.
 /// It always starts with a slash.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -74,6 +77,15 @@ impl CleanPath {
         self.as_bytes() == b"/robots.txt"
     }
 
+    pub(crate) fn segments(&self) -> usize {
+        memchr::memchr_iter(b'/', &self.0).count()
+    }
+
+    /// For a packed twin such as `/cv.html.gz`, the file that it holds.
+    pub(crate) fn unpacked(&self) -> Option<Self> {
+        unpacked(&self.0).map(|path| Self(Buffer::from_slice(path)))
+    }
+
     /// What `/cv`, `/cv/`, `/cv.html` and `/cv/index.html` have in common.
     pub(crate) fn page(&self) -> &[u8] {
         let spellings: [&[u8]; 3] = [b"/index.html", b".html", b"/"];
@@ -100,6 +112,12 @@ pub(crate) fn join_target(path: &str, query: Option<&str>) -> String {
 pub(crate) fn extension(path: &[u8]) -> Option<&[u8]> {
     let start = path.iter().rposition(|&byte| byte == b'.' || byte == b'/')?;
     (path[start] == b'.').then(|| &path[start + 1..])
+}
+
+/// A name without the ending of a precompressed file, if it has one.
+pub(crate) fn unpacked(name: &[u8]) -> Option<&[u8]> {
+    let plain = PACKINGS.iter().find_map(|(_, ending)| name.strip_suffix(ending.as_bytes()));
+    plain.filter(|plain| !plain.ends_with(b"/"))
 }
 
 /// Lower-cases what is UTF-8, and keeps the rest.

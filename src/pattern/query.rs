@@ -1,18 +1,47 @@
 //! Conditions on a URL's query parameters.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
+
+use smallvec::SmallVec;
 
 use super::glob::parse_name;
 use super::mistake::{Mistake, several_in_one};
 use super::name::{NameGlob, Token};
+use super::narrow::Narrower;
 use super::path::fold_case;
 use super::sample;
 
-/// A query's decoded names and values.
-pub(crate) fn parameters(
-    query: Option<&str>,
-) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
-    form_urlencoded::parse(query.unwrap_or_default().as_bytes())
+/// A parameter's decoded name and value.
+pub(crate) type Parameter<'a> = (Cow<'a, str>, Cow<'a, str>);
+
+/// A URL's query, which is parsed once and only if a rule asks.
+#[derive(Debug)]
+pub(crate) struct Query<'a> {
+    raw: Option<&'a str>,
+    parameters: OnceCell<SmallVec<[Parameter<'a>; 4]>>,
+}
+
+impl<'a> Query<'a> {
+    pub(crate) fn new(raw: Option<&'a str>) -> Self {
+        Self { raw, parameters: OnceCell::new() }
+    }
+
+    /// Sorted, and each once.
+    pub(crate) fn parameters(&self) -> &[Parameter<'a>] {
+        let Some(raw) = self.raw else { return &[] };
+        self.parameters.get_or_init(|| {
+            let mut parameters: SmallVec<[_; 4]> = form_urlencoded::parse(raw.as_bytes()).collect();
+            parameters.sort_unstable();
+            parameters.dedup();
+            parameters
+        })
+    }
+
+    /// Each once.
+    fn names(&self) -> impl Iterator<Item = &[u8]> {
+        self.parameters().chunk_by(|a, b| a.0 == b.0).map(|same| same[0].0.as_bytes())
+    }
 }
 
 /// One glob over parameter names, with its braces expanded.
@@ -46,7 +75,7 @@ impl ParameterGlob {
 }
 
 /// Holds when some parameter's name matches `query` and not `except_query`.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct QueryRule {
     /// Each alternative of `query`, as written.
     pub(crate) names: Vec<Vec<Token>>,
@@ -81,13 +110,20 @@ impl QueryRule {
         }
     }
 
-    pub(crate) fn holds(&self, query: Option<&str>) -> bool {
-        parameters(query).any(|(name, _)| {
-            let folded = self.ignore_case.then(|| fold_case(name.as_bytes()));
-            let name = folded.as_deref().unwrap_or(name.as_bytes());
-            let any_of = |globs: &[NameGlob]| globs.iter().any(|glob| glob.matches(name));
-            any_of(&self.wanted) && !any_of(&self.excepted)
-        })
+    pub(crate) fn holds(&self, query: &Query<'_>) -> bool {
+        query.names().any(|name| self.takes(name, &self.wanted))
+    }
+
+    /// Whether every name that it wants has some literal text, to be looked up by.
+    pub(crate) fn can_be_indexed(&self) -> bool {
+        self.names.iter().all(|name| name.iter().any(|token| token.literal().is_some()))
+    }
+
+    fn takes(&self, name: &[u8], wanted: &[NameGlob]) -> bool {
+        let folded = self.ignore_case.then(|| fold_case(name));
+        let name = folded.as_deref().unwrap_or(name);
+        let any_of = |globs: &[NameGlob]| globs.iter().any(|glob| glob.matches(name));
+        any_of(wanted) && !any_of(&self.excepted)
     }
 
     /// Queries for which the rule holds, one for each of its names that is not wholly excepted.
@@ -95,12 +131,57 @@ impl QueryRule {
         self.names.iter().filter_map(|tokens| {
             (0..sample::name_variants())
                 .map(|variant| sample_query(tokens, variant))
-                .find(|query| self.holds(Some(query)))
+                .find(|query| self.holds(&Query::new(Some(query))))
         })
     }
 
     pub(crate) fn excepted_samples(&self) -> impl Iterator<Item = String> {
         self.excepted_names.iter().map(|tokens| sample_query(tokens, 0))
+    }
+}
+
+/// Many rules, each carrying a value, looked up by the names in a query.
+#[derive(Debug)]
+pub(crate) struct QueryIndex<T> {
+    rules: Vec<(QueryRule, T)>,
+    /// Each wanted name, as positions in `rules` and in that rule's names.
+    names: Vec<(usize, usize)>,
+    /// Over `names`, in lower case.
+    narrower: Narrower,
+}
+
+impl<T: Copy> QueryIndex<T> {
+    pub(crate) fn new<'a>(rules: impl Iterator<Item = (&'a QueryRule, T)>) -> Self {
+        let rules: Vec<_> = rules.map(|(rule, value)| (rule.clone(), value)).collect();
+        let names = rules
+            .iter()
+            .zip(0..)
+            .flat_map(|((it, _), at)| (0..it.names.len()).map(move |nth| (at, nth)));
+        let names: Vec<(usize, usize)> = names.collect();
+        let folded: Vec<Vec<_>> = names
+            .iter()
+            .map(|&(at, nth)| rules[at].0.names[nth].iter().map(Token::folded).collect())
+            .collect();
+        let literals: Vec<_> =
+            folded.iter().map(|name| name.iter().filter_map(Token::literal).collect()).collect();
+        Self { narrower: Narrower::new(&literals), rules, names }
+    }
+
+    /// The value of each rule that holds.
+    pub(crate) fn holding(&self, query: &Query<'_>) -> impl Iterator<Item = T> {
+        let mut found = SmallVec::<[usize; 4]>::new();
+        for name in (!self.rules.is_empty()).then(|| query.names()).into_iter().flatten() {
+            self.narrower.candidates(&fold_case(name), |candidate| {
+                let (at, nth) = self.names[candidate];
+                let rule = &self.rules[at].0;
+                if let Err(place) = found.binary_search(&at)
+                    && rule.takes(name, &rule.wanted[nth..=nth])
+                {
+                    found.insert(place, at);
+                }
+            });
+        }
+        found.into_iter().map(|at| self.rules[at].1)
     }
 }
 

@@ -1,10 +1,10 @@
-//! The `from` and `to` of a canonical entry: paths with `{name}` and `{name...}` in them.
+//! Paths with `{name}` and `{name...}` in them: a `from` that captures, and a `to` that is filled in.
 
-use std::fmt::Write;
-use std::sync::OnceLock;
+use std::ops::Range;
 
+use memchr::{memchr, memmem};
 use percent_encoding::percent_decode_str;
-use regex::bytes::{Regex, RegexBuilder};
+use smallvec::{SmallVec, smallvec};
 
 use super::mistake::Mistake;
 use super::path::{self, Address, CleanPath};
@@ -17,16 +17,27 @@ enum Part {
     Variable { name: String, deep: bool },
 }
 
+/// What a variable matches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Reach {
+    /// Some text within one segment.
+    Name,
+    /// Some text, with any slashes in it.
+    Text,
+    /// Whole segments, each with the slash before it, or none: `/a/{rest...}` matches `/a`.
+    Segments,
+}
+
 /// A `from`: matches whole paths and captures their variable parts.
 #[derive(Debug)]
 pub(crate) struct PathTemplate {
     /// The decoded text around the variables, so one more than there are variables.
     literals: Vec<Vec<u8>>,
-    /// Each variable's name, and whether it crosses segments.
-    variables: Vec<(String, bool)>,
-    /// Compiled on first use, as most entries of a long policy are never asked for.
-    regex: OnceLock<Option<Regex>>,
+    variables: Vec<(String, Reach)>,
 }
+
+/// Where in a path each variable matched.
+type Captures = SmallVec<[Range<usize>; 4]>;
 
 impl PathTemplate {
     pub(crate) fn parse(text: &str) -> Result<Self, Mistake> {
@@ -36,8 +47,7 @@ impl PathTemplate {
                 "start with `/`, and write `{name}` for part of a segment or `{name...}` for several, as in `/{page...}.md`",
             ));
         }
-        let mut template =
-            Self { literals: Vec::new(), variables: Vec::new(), regex: OnceLock::new() };
+        let mut template = Self { literals: Vec::new(), variables: Vec::new() };
         for part in parts(text)? {
             match part {
                 Part::Text(text) => template.literals.push(percent_decode_str(&text).collect()),
@@ -47,7 +57,18 @@ impl PathTemplate {
                         "rename one",
                     ));
                 }
-                Part::Variable { name, deep } => template.variables.push((name, deep)),
+                Part::Variable { name, deep } => {
+                    template.variables.push((name, if deep { Reach::Text } else { Reach::Name }));
+                }
+            }
+        }
+        for at in 0..template.variables.len() {
+            let (after, is_last) = (&template.literals[at + 1], at + 1 == template.variables.len());
+            if template.variables[at].1 == Reach::Text
+                && (after.starts_with(b"/") || after.is_empty() && is_last)
+                && template.literals[at].pop_if(|last| *last == b'/').is_some()
+            {
+                template.variables[at].1 = Reach::Segments;
             }
         }
         Ok(template)
@@ -59,20 +80,38 @@ impl PathTemplate {
 
     /// A path that matches, percent-encoded.
     pub(crate) fn sample(&self, filler: &str) -> String {
-        path::encode(&self.literals.join(filler.as_bytes()))
+        let mut path = self.literals[0].clone();
+        for ((_, reach), after) in self.variables.iter().zip(&self.literals[1..]) {
+            path.extend((*reach == Reach::Segments).then_some(b'/'));
+            path.extend([filler.as_bytes(), after].concat());
+        }
+        path::encode(&path)
     }
 
     /// What `to` becomes for `path`, if the path matches.
     pub(crate) fn rewrite(&self, path: &CleanPath, to: &UrlTemplate) -> Option<String> {
-        let path = path.as_bytes();
-        if !path.starts_with(self.literals.first()?) || !path.ends_with(self.literals.last()?) {
-            return None;
-        }
-        let captures = self.regex.get_or_init(|| self.compile()).as_ref()?.captures(path)?;
+        let captures = self.captures(path.as_bytes())?;
         let mut url = to.start.clone();
-        for (variable, text) in &to.rest {
-            url += &path::encode(&captures[variable + 1]);
-            url += text;
+        for (variable, after) in &to.rest {
+            let mut text = &path.as_bytes()[captures[*variable].clone()];
+            if self.variables[*variable].1 == Reach::Segments {
+                text = text.strip_prefix(b"/").unwrap_or(text);
+            }
+            let ends_segment = after.is_empty() || after.starts_with('/');
+            if text.is_empty() && !ends_segment {
+                return None;
+            }
+            // The file `guide/index.md` is a twin of the page `/guide/`, not of `/guide/index/`.
+            if self.literals[variable + 1].starts_with(b".")
+                && matches!(after.as_str(), "" | "/")
+                && let Some(folder) = text.strip_suffix(b"index")
+                && folder.last().map_or(url.ends_with('/'), |last| *last == b'/')
+            {
+                text = folder;
+            }
+            for piece in [&path::encode(text), after] {
+                url += if url.ends_with('/') { piece.trim_start_matches('/') } else { piece };
+            }
         }
         Some(url)
     }
@@ -81,15 +120,40 @@ impl PathTemplate {
         self.variables.iter().position(|(known, _)| known == name)
     }
 
-    fn compile(&self) -> Option<Regex> {
-        let mut source = String::from("^");
-        let variables =
-            self.variables.iter().map(|(_, deep)| if *deep { "(.+)" } else { "([^/]+)" });
-        for (literal, after) in self.literals.iter().zip(variables.chain(["$"])) {
-            literal.iter().try_for_each(|byte| write!(source, r"\x{byte:02x}")).ok()?;
-            source += after;
+    /// Each variable takes as much as it can, the first one first.
+    fn captures(&self, path: &[u8]) -> Option<Captures> {
+        if !path.starts_with(self.literals.first()?) || !path.ends_with(self.literals.last()?) {
+            return None;
         }
-        RegexBuilder::new(&source).unicode(false).dot_matches_new_line(true).build().ok()
+        let mut captures: Captures = smallvec![0..path.len() + 1; self.variables.len()];
+        self.capture(path, 0, self.literals[0].len(), &mut captures).then_some(captures)
+    }
+
+    /// Matches from variable `nth` on, which starts at `start`. A capture's end only ever moves
+    /// back, so no end is tried twice and the time is linear in the path.
+    fn capture(&self, path: &[u8], nth: usize, start: usize, captures: &mut Captures) -> bool {
+        let Some((_, reach)) = self.variables.get(nth) else { return start == path.len() };
+        let (after, shortest) = (&self.literals[nth + 1], usize::from(*reach != Reach::Segments));
+        let Some(mut last) = captures[nth].end.checked_sub(1).filter(|last| *last >= start) else {
+            return false;
+        };
+        match reach {
+            Reach::Name => last = memchr(b'/', &path[start..last]).map_or(last, |at| start + at),
+            Reach::Segments if path.get(start).is_some_and(|byte| *byte != b'/') => return false,
+            Reach::Text | Reach::Segments => {}
+        }
+        while let Some(room) = path.get(start + shortest..path.len().min(last + after.len()))
+            && let Some(end) = memmem::rfind(room, after).map(|at| start + shortest + at)
+        {
+            captures[nth] = start..end;
+            if self.capture(path, nth + 1, end + after.len(), captures) {
+                return true;
+            }
+            let Some(before) = end.checked_sub(1) else { return false };
+            last = before;
+        }
+        captures[nth].end = captures[nth].end.min(start + shortest);
+        false
     }
 }
 
@@ -174,4 +238,67 @@ fn parts(template: &str) -> Result<Vec<Part>, Mistake> {
     }
     let is_stray = |part: &Part| matches!(part, Part::Text(text) if text.contains('}'));
     if parts.iter().any(is_stray) { Err(malformed()) } else { Ok(parts) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rewrite(from: &str, to: &str, path: &str) -> Option<String> {
+        let from = PathTemplate::parse(from).unwrap();
+        let to = UrlTemplate::parse(&format!("https://a{to}"), &from).unwrap();
+        Some(from.rewrite(&CleanPath::new(path), &to)?["https://a".len()..].to_owned())
+    }
+
+    #[test]
+    fn folders_and_their_index_files_are_rewritten_as_pages() {
+        for (from, to, path, expected) in [
+            ("/{page...}.md", "/{page}/", "/guide/index.md", Some("/guide/")),
+            ("/{page...}.md", "/{page}", "/index.md", Some("/")),
+            ("/{page...}.md", "/{page}/", "/genindex.md", Some("/genindex/")),
+            ("/{page...}.md", "/{page}.html", "/index.md", Some("/index.html")),
+            ("/{page...}.md", "/{page}/", "/.md", None),
+            ("/v2/{page...}", "/v3/{page}", "/v2/", Some("/v3/")),
+            ("/v2/{page...}", "/v3/{page}/", "/v2", Some("/v3/")),
+            ("/v2/{page...}", "/v3/{page}", "/v2/index", Some("/v3/index")),
+            ("/v2/{page...}", "/v3/{page}.html", "/v2/", None),
+            ("/v2/{page...}", "/v3/{page}", "/v22", None),
+            ("/{folder...}/a.md", "/{folder}/", "/a.md", Some("/")),
+        ] {
+            assert_eq!(rewrite(from, to, path).as_deref(), expected, "{from} at {path}");
+        }
+    }
+
+    #[test]
+    fn captures_are_those_of_a_greedy_regular_expression() {
+        let (mut rng, mut matches) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..800 {
+            let piece = |nth| match rng.u8(..6) {
+                0 => format!("{{v{nth}}}"),
+                1 => format!("{{v{nth}...}}"),
+                _ => (*rng.choice(["a", "b", "/a", "/", "ab"]).unwrap()).to_owned(),
+            };
+            let text = format!("/{}", (0..4).map(piece).collect::<String>());
+            let Ok(template) = PathTemplate::parse(&text) else { continue };
+            let groups = template.variables.iter().map(|(_, reach)| match reach {
+                Reach::Name => "([^/]+)",
+                Reach::Text => "(.+)",
+                Reach::Segments => "((?:/.*)?)",
+            });
+            let source = template.literals.iter().zip(groups.chain(["$"]));
+            let source: String =
+                source.flat_map(|(text, group)| [str::from_utf8(text).unwrap(), group]).collect();
+            let regex = regex::bytes::Regex::new(&format!("(?-u)^{source}")).unwrap();
+            for _ in 0..60 {
+                let rest = (0..rng.usize(..8)).map(|_| *rng.choice(b"aab/").unwrap());
+                let path: Vec<u8> = std::iter::once(b'/').chain(rest).collect();
+                let expected = regex.captures(&path);
+                let expected =
+                    expected.map(|all| all.iter().skip(1).flatten().map(|it| it.range()).collect());
+                assert_eq!(template.captures(&path), expected, "{text} at {}", path.escape_ascii());
+                matches += usize::from(expected.is_some());
+            }
+        }
+        assert!(matches > 1000, "{matches}");
+    }
 }

@@ -5,6 +5,7 @@ use super::glob::Glob;
 use super::host::{self, HostPattern, HostTable};
 use super::pages::PageSet;
 use super::path::{CleanPath, split_target};
+use super::query::Query;
 use super::tree::GlobTree;
 
 fn found(tree: &GlobTree<usize>, path: &str) -> Vec<usize> {
@@ -56,9 +57,14 @@ fn globs_match_as_the_manual_says() {
         ("/docs{,/**}", "/docs /docs/a", "/docsa"),
         ("/v[0-9]/?.txt", "/v1/a.txt /v1/%C3%A9.txt", "/vx/a.txt /v1/ab.txt /v1/.txt"),
         ("/[!a]*[!a]x", "/%C3%A9%C3%A9x /b-bx", "/%C3%A9x /bax"),
-        ("/?é?", "/%C3%A9%C3%A9%C3%A9 /a%C3%A9b", "/a%C3%A8b"),
+        ("/?é?/", "/%C3%A9%C3%A9%C3%A9 /a%C3%A9b", "/a%C3%A8b"),
         ("/caf%C3%A9 menu/", "/café%20menu/a", "/cafe%20menu/a"),
         ("/a%2A", "/a* /a%2a", "/ab"),
+        ("/v?/**", "/v1/a", "/v/a"),
+        ("/report-202?.pdf", "/report-2024.pdf", "/report-202.pdf"),
+        ("/v[!/]", "/v1 /v%C3%A9", "/v/ /v12"),
+        ("v[!/]", "/a/v1", "/v/"),
+        ("/why\\?", "/why%3F", "/whyx"),
     ] {
         yes.split_whitespace()
             .for_each(|path| assert!(matches(glob, false, path), "{glob} misses {path}"));
@@ -76,6 +82,11 @@ fn a_misspelt_glob_is_offered_its_meaning() {
         ("/*.pdf$", "`*.pdf`"),
         ("docs/x", "`/docs/x`"),
         ("/list?sort=", "`query = \"sort\"`"),
+        ("/search?*", "`paths = \"/search\"` with `query = \"*\"`, or `[!/]`"),
+        ("/search.php?q", "`paths = \"/search.php\"` with `query = \"q\"`"),
+        ("/{a,b?q}", "`paths = \"/b\"` with `query = \"q\"`"),
+        ("/*?sort", "write `query = \"sort\"`"),
+        ("/?s", "`paths = \"/$\"` with `query = \"s\"`"),
         ("https://example.org/a/", "`/a/`"),
         ("^/old/.*", "`/old/**`"),
     ] {
@@ -93,9 +104,9 @@ const WILD: &[&str] = &[
     "*",
     "a*",
     "*b",
-    "?",
+    "[!/]",
     "v[0-9]",
-    "v?*",
+    "v[!/]*",
     "*.pdf",
     "*.html",
     "*a*",
@@ -104,7 +115,7 @@ const WILD: &[&str] = &[
     "**",
     "*b.pdf",
     "v*2",
-    "*[a-b]?*f",
+    "*[a-b][!/]*f",
     "?*.*[!l]",
 ];
 
@@ -226,7 +237,7 @@ fn a_listed_page_covers_its_spellings_and_needs_its_parameters() {
         ("/index.html", vec![3]),
     ] {
         let ((path, query), mut lines) = (split_target(target), Vec::new());
-        pages.matches(&CleanPath::new(path), query, |line| lines.push(line));
+        pages.matches(&CleanPath::new(path), &Query::new(query), |line| lines.push(line));
         assert_eq!(lines, expected, "{target}");
     }
 }

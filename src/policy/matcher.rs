@@ -1,47 +1,105 @@
-//! Finds the rules whose paths match, among one site's or among the shared ones.
+//! Finds the rules whose paths and query match, among one site's or among the shared ones.
+
+use std::ops::Range;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::decision::Decision;
 use super::outline::RuleOutline;
+use super::rule::TagRule;
+use super::sitewide::{FEW, Sitewide};
+use crate::pattern::glob::Glob;
 use crate::pattern::pages::PageSet;
 use crate::pattern::path::CleanPath;
+use crate::pattern::query::{Query, QueryIndex};
 use crate::pattern::tree::GlobTree;
 
 /// A rule's `paths` or `except` matched. An exception sorts before its rule's other hits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Hit {
-    pub(super) rule: u32,
-    pub(super) selects: bool,
+struct Hit {
+    rule: u32,
+    selects: bool,
 }
-
-pub(super) type Hits = SmallVec<[Hit; 16]>;
 
 #[derive(Debug)]
 pub(super) struct Matcher {
     globs: GlobTree<Hit>,
     /// The lines of the `paths_file`s, each with its rule.
     pub(super) pages: PageSet<u32>,
+    /// The rules that name their parameters, each with whether it is for the whole site. Those
+    /// that are do not stand in `globs`.
+    queries: QueryIndex<(u32, bool)>,
+    /// Where they are many, the rules for every URL. They do not stand in `globs` either.
+    sitewide: Option<Arc<Sitewide>>,
 }
 
 impl Matcher {
-    /// Takes the rules in `range` of `outlines`.
-    pub(super) fn new(outlines: &[RuleOutline], range: std::ops::Range<usize>) -> Self {
-        let globs = range.flat_map(|position| {
-            let outline = &outlines[position];
-            let globs = outline
-                .paths
+    /// Takes the rules in `range` of `rules` and `outlines`.
+    pub(super) fn new(rules: &[TagRule], outlines: &[RuleOutline], range: Range<usize>) -> Self {
+        let whole_site = Glob::whole_site();
+        let has_no_path = |at: usize| outlines[at].paths.iter().any(|it| it.value == whole_site);
+        let indexed = |at: usize| rules[at].query.as_deref().filter(|it| it.can_be_indexed());
+        let is_sitewide = |at: &usize| has_no_path(*at) && rules[*at].query.is_none();
+        let sitewide: Vec<_> = range.clone().filter(is_sitewide).map(|at| at as u32).collect();
+        let sitewide = (sitewide.len() > FEW).then(|| Arc::new(Sitewide::new(sitewide, rules)));
+        let is_found_elsewhere = |at: usize| {
+            sitewide.is_some() && is_sitewide(&at) || indexed(at).is_some() && has_no_path(at)
+        };
+        let globs = range.clone().flat_map(|at| {
+            let outline = &outlines[at];
+            let paths = if is_found_elsewhere(at) { &[][..] } else { &outline.paths };
+            let globs = paths
                 .iter()
                 .map(|it| (it, true))
                 .chain(outline.except.iter().map(|it| (it, false)));
             globs.map(move |(glob, selects)| {
-                (&glob.value, outline.ignore_case, Hit { rule: position as u32, selects })
+                (&glob.value, outline.ignore_case, Hit { rule: at as u32, selects })
             })
         });
-        Self { globs: GlobTree::new(globs), pages: PageSet::default() }
+        let queries = range.filter_map(|at| Some((indexed(at)?, (at as u32, has_no_path(at)))));
+        Self {
+            globs: GlobTree::new(globs),
+            pages: PageSet::default(),
+            queries: QueryIndex::new(queries),
+            sitewide,
+        }
     }
+}
 
-    pub(super) fn collect(&self, path: &CleanPath, query: Option<&str>, hits: &mut Hits) {
-        self.globs.matches(path, |hit| hits.push(hit));
-        self.pages.matches(path, query, |rule| hits.push(Hit { rule, selects: true }));
+/// Adds to `decision` the rules of both matchers that hold for a URL.
+pub(super) fn collect(
+    matchers: [&Matcher; 2],
+    rules: &[TagRule],
+    path: &CleanPath,
+    query: &Query<'_>,
+    decision: &mut Decision,
+) {
+    let mut hits = SmallVec::<[Hit; 16]>::new();
+    let mut named = SmallVec::<[(u32, bool); 4]>::new();
+    for matcher in matchers {
+        matcher.globs.matches(path, |hit| hits.push(hit));
+        matcher.pages.matches(path, query, |rule| hits.push(Hit { rule, selects: true }));
+        named.extend(matcher.queries.holding(query));
     }
+    named.sort_unstable();
+    hits.extend(named.iter().filter(|it| it.1).map(|&(rule, _)| Hit { rule, selects: true }));
+    for sitewide in matchers.into_iter().filter_map(|matcher| matcher.sitewide.as_ref()) {
+        if hits.iter().any(|hit| !hit.selects && sitewide.rules.binary_search(&hit.rule).is_ok()) {
+            // With one of them excepted, what was merged of them all is of no use.
+            hits.extend(sitewide.rules.iter().map(|&rule| Hit { rule, selects: true }));
+        } else {
+            decision.sitewide.push(Arc::clone(sitewide));
+        }
+    }
+    hits.sort_unstable();
+    hits.dedup_by_key(|hit| hit.rule);
+    let query_holds = |rule: &u32| match &rules[*rule as usize].query {
+        None => true,
+        Some(it) if it.can_be_indexed() => named.binary_search_by_key(rule, |it| it.0).is_ok(),
+        Some(it) => it.holds(query),
+    };
+    decision
+        .rules
+        .extend(hits.iter().filter(|it| it.selects).map(|it| it.rule).filter(query_holds));
 }

@@ -13,6 +13,7 @@ mod matcher;
 pub(crate) mod outline;
 pub(crate) mod robots;
 pub(crate) mod rule;
+mod sitewide;
 pub(crate) mod verdict;
 
 use std::path::Path;

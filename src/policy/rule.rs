@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use http::HeaderValue;
-use xxhash_rust::xxh3::xxh3_64;
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::pattern::media::{Media, TypePattern};
 use crate::pattern::path::join_target;
@@ -64,6 +65,13 @@ impl Effect {
         self.types.is_empty()
             || media.is_some_and(|media| self.types.iter().any(|it| it.matches(media)))
     }
+}
+
+/// One digest for a set of them, in any order, with `last` after them.
+pub(super) fn digest_of(mut parts: SmallVec<[u64; 8]>, last: Option<u64>, seed: u64) -> u64 {
+    parts.sort_unstable();
+    parts.dedup();
+    parts.iter().chain(&last).fold(seed, |hash, part| xxh3_64_with_seed(&part.to_le_bytes(), hash))
 }
 
 /// Every line comes from a checked policy or from a header, so each is a valid value.

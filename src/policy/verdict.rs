@@ -63,16 +63,18 @@ impl Policy {
     ) -> Verdict<'a> {
         let (path, query) = split_target(target);
         let decision = self.decide(site, path, query);
-        let media_type =
-            media_type.or_else(|| media::of_page(&decision.extension)).unwrap_or("text/html");
+        let media_type = media_type
+            .or_else(|| media::of_page(decision.ending.extension()))
+            .unwrap_or("text/html");
         let applying = decision
-            .applying(self, Some(&Media::new(media_type.as_bytes(), b"", &decision.extension)));
+            .applying(self, Some(&Media::new(media_type.as_bytes(), b"", &decision.ending)));
         let hides = |&rule: &usize| self.rules[rule].effect.tags.hides_from(crawler);
-        let noindex_rule = applying.0.iter().map(|&rule| rule as usize).find(hides);
+        let noindex_rule = applying.positions().find(hides);
         let robots = self.sites[site].robots.as_ref();
         let robots_rule = robots.and_then(|robots| robots.file.deciding(crawler, target));
         let crawlable = robots.map(|_| robots_rule.is_none_or(|rule| rule.allow));
         let is_refused = !decision.is_robots_txt
+            && !decision.is_too_long
             && robots.is_some_and(|robots| robots.refuses(crawler.as_bytes(), path, query));
         let indexing = Indexing::new(crawlable == Some(false), noindex_rule.is_some());
         Verdict {

@@ -54,15 +54,13 @@ impl Pattern {
                 meant.trim_end_matches('*'),
             );
         }
-        if let Some((before, after)) = text.split_once('$').filter(|(_, after)| !after.is_empty()) {
-            let meant = if after.contains(char::is_alphanumeric) {
-                format!("{before}%24{after}")
-            } else {
-                format!("{before}$")
-            };
+        // Before a name, as in OData's `/$batch`, it is plainly the character, and Google reads it so.
+        let is_misplaced = |after: &str| after.starts_with(|c: char| !c.is_alphanumeric());
+        if let Some((at, _)) = text.match_indices('$').find(|(at, _)| is_misplaced(&text[at + 1..]))
+        {
             return misread(
-                "has a `$` before its end, where crawlers disagree on its meaning",
-                &meant,
+                "has a `$` before its end, where it does not mean the end",
+                &text[..=at],
             );
         }
         if text.contains(",/") || text.contains(", /") {

@@ -17,11 +17,14 @@ pub(super) fn check(checked: &Checked, policy_file: &Path, report: &mut Report) 
     private.extend(document.lists.keys().map(|name| ("a `paths_file`", document.path(name))));
     if let Some(At { span, value: LogTarget::File(log) }) = &server.access_log {
         private.push(("the access log", log.clone()));
-        if real_place(log).is_none() || log.is_dir() {
+        let place = real_place(log).filter(|_| !log.is_dir());
+        let written =
+            place.as_deref().and_then(|it| if it.exists() { Some(it) } else { it.parent() });
+        if written.is_none_or(|it| rustix::fs::access(it, rustix::fs::Access::WRITE_OK).is_err()) {
             (report.error(
                 "bad-log",
                 *span,
-                format!("`{}` is not a file in a folder that exists", log.display()),
+                format!("`{}` is not a file that this user can write", log.display()),
             ))
             .help("create the folder, and let the user that crawlgate runs as write to it");
         }

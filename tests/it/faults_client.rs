@@ -28,7 +28,15 @@ fn a_head_passes_up_to_its_limits() {
     let counts = [100, 101, 1000];
     let statuses = counts.map(|count| status(&proxy, &head("A: a\r\n".repeat(count - 1))));
     assert_eq!(statuses, [200, 431, 431]);
-    assert_eq!(proxy.get(&format!("/{}", "a/".repeat(32_000))).status, 200);
+}
+
+#[test]
+fn a_url_passes_up_to_its_limits() {
+    let (_origin, proxy) = start();
+    for (piece, most) in [("a", 8191), ("?", 8191), ("a/", 255), ("a%2F", 255)] {
+        let status = |count| proxy.get(&format!("/{}", piece.repeat(count))).status;
+        assert_eq!([status(most), status(most + 1), status(most * 7)], [200, 414, 414], "{piece}");
+    }
 }
 
 #[test]

@@ -44,7 +44,16 @@ fn a_folder_gains_its_slash_on_this_host() {
 
 #[test]
 fn all_that_is_not_a_public_file_gets_the_404_page() {
-    let proxy = serve(&["404.html", "a/b", ".env", ".git/config", ".well-known/.a"]);
+    let proxy = serve(&[
+        "404.html",
+        "a/b",
+        ".env",
+        ".git/config",
+        ".well-known/.a",
+        "_headers",
+        "_headers.gz",
+        "_redirects",
+    ]);
     let public = proxy.folder.path().join("public");
     symlink("../crawlgate.toml", public.join("up")).unwrap();
     symlink(proxy.folder.path(), public.join("out")).unwrap();
@@ -53,7 +62,8 @@ fn all_that_is_not_a_public_file_gets_the_404_page() {
     proxy.folder.pipe("public/pipe");
     let long = format!("/{}", "a".repeat(5000));
     let targets = "/ /a/ /b /a/b/ /a/b/c /a/b%00 /%ff /.env /%2eenv /.git /.git/config /.well-known/.a \
-        /../crawlgate.toml /..%2fcrawlgate.toml /up /out /out/crawlgate.toml /loop /socket /pipe";
+        /../crawlgate.toml /..%2fcrawlgate.toml /up /out /out/crawlgate.toml /loop /socket /pipe \
+        /_headers /%5Fheaders /_headers.gz //_redirects";
     for target in targets.split(' ').chain([&*long]) {
         let response = proxy.get(target);
         assert_eq!((response.status, response.text()), (404, "404.html"), "{target}");
@@ -181,4 +191,64 @@ fn a_root_that_would_serve_a_secret_does_not_load() {
         let run = folder.run(&["check"]);
         assert!(run.code == 1 && run.stderr.contains(problem), "{problem}: {run:?}");
     }
+}
+
+#[test]
+fn changed_bytes_earn_no_304_whatever_the_files_times() {
+    let proxy = serve(&["a"]);
+    for size in [1, 9 << 20] {
+        let deploy = |byte: u8, second: u64| {
+            let file = fs::File::open(proxy.folder.write("public/a", vec![byte; size])).unwrap();
+            file.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(second))
+                .unwrap();
+            proxy.ask("HEAD /a", &[])
+        };
+        // The second is a fixed time, and the third a rollback.
+        for (before, after) in
+            [(1, 1), (1_577_836_800, 1_577_836_800), (1_700_000_001, 1_600_000_001)]
+        {
+            let old = deploy(b'a', before);
+            assert!(!old.field("last-modified").unwrap().contains("1970"));
+            deploy(b'b', after);
+            for (condition, name) in [("None-Match", "etag"), ("Modified-Since", "last-modified")] {
+                let field = format!("If-{condition}: {}", old.field(name).unwrap());
+                assert_eq!(proxy.ask("HEAD /a", &[&field]).status, 200, "{size} bytes, {field}");
+            }
+        }
+    }
+}
+
+#[test]
+fn replicas_agree_on_an_etag() {
+    let [one, other] = [(); 2].map(|()| serve(&["a"]).get("/a"));
+    assert_eq!(one.field("etag").unwrap(), other.field("etag").unwrap());
+}
+
+#[test]
+fn types_are_the_registered_ones() {
+    let proxy = serve(&["a.cjs", "a.mdx", "a.rst", "a.svgz", "a.woff", "a.OTF"]);
+    for (name, kind) in [
+        ("cjs", "text/javascript"),
+        ("mdx", "text/markdown; charset=utf-8"),
+        ("rst", "text/prs.fallenstein.rst; charset=utf-8"),
+        ("svgz", "image/svg+xml"),
+        ("woff", "font/woff"),
+        ("OTF", "font/otf"),
+    ] {
+        let response = proxy.get(&format!("/a.{name}"));
+        assert_eq!(response.field("content-type"), Some(kind));
+        assert_eq!(response.field("content-encoding"), (name == "svgz").then_some("gzip"));
+    }
+}
+
+#[test]
+fn a_twin_that_is_asked_for_by_name_gets_its_pages_rules() {
+    let names = ["cv.html.gz", "cv/index.html.br", "a.pdf.zst", "a.pdf.gz", "a.mdx", "a.md.br"];
+    let proxy = serve(&[&names[..], &["other.html.gz"]].concat());
+    let rule = |key| format!("[[site.main.tag]]\n{key}\ndirectives = 'noindex'\n");
+    proxy.reload(&[POLICY, &rule("paths = '/cv'"), &rule("types = ['pdf', 'markdown']")].concat());
+    names
+        .iter()
+        .for_each(|name| assert_eq!(proxy.get(&format!("/{name}")).tags(), ["noindex"], "{name}"));
+    assert!(proxy.get("/other.html.gz").tags().is_empty());
 }

@@ -13,3 +13,38 @@ fn the_packaged_policy_has_no_warning_and_serves_the_demo_site() {
     assert!(proxy.address().ip().is_loopback());
     assert_eq!(proxy.get("/report.pdf").tags(), ["noindex"]);
 }
+
+/// Runs `postinst` against a systemctl that says the service is up, as the user `nobody`.
+#[test]
+#[ignore = "needs root and runuser"]
+fn an_upgrade_restarts_only_what_the_services_user_can_start() {
+    use std::os::unix::fs::PermissionsExt;
+    let folder = crate::support::Folder::new();
+    let set_mode = |path: std::path::PathBuf, mode| {
+        std::fs::set_permissions(path, PermissionsExt::from_mode(mode)).unwrap();
+    };
+    let here = folder.path().to_str().unwrap();
+    set_mode(here.into(), 0o755);
+    std::fs::copy(folder.command(&[]).get_program(), folder.path().join("crawlgate")).unwrap();
+    for (name, script) in [
+        ("systemctl", "case $* in *'-p User'*) echo nobody ;; *is-enabled*) exit 1 ;; esac"),
+        ("deb-systemd-invoke", "echo \"$1\" >&2"),
+        ("deb-systemd-helper", ""),
+        ("systemd-sysusers", ""),
+    ] {
+        set_mode(folder.write(name, format!("#!/bin/sh\n{script}\n")), 0o755);
+    }
+    let script = include_str!("../../packaging/debian/postinst");
+    let script = script.replace("/run/systemd/system", here).replace("/etc/crawlgate", here);
+    crate::support::tls::Authority::new().issue("example.org").save(&folder, "site");
+    let site = "[site.main]\norigin = 'http://127.0.0.1:1'\n";
+    folder.write("config.toml", crate::support::tls::with_https(site));
+    for (mode, outcome) in [(0o644, "restart\n"), (0o600, "systemctl restart crawlgate\n")] {
+        set_mode(folder.path().join("site.key"), mode);
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", &script, "postinst", "configure"]);
+        shell.env("PATH", format!("{here}:/usr/bin:/usr/sbin:/bin:/sbin"));
+        let run = crate::support::Run::of(shell, "");
+        assert!(run.code == 0 && run.stderr.ends_with(outcome), "{run:?}");
+    }
+}

@@ -231,3 +231,18 @@ fn pipelined_requests_are_answered_in_order() {
     client.send(requests.collect::<String>()).unwrap();
     (0..300).for_each(|nth| assert_eq!(client.message().unwrap().text(), format!("/{nth}")));
 }
+
+#[test]
+fn a_space_before_an_origins_colon_is_dropped() {
+    let proxy = Proxy::start(&Origin::start(|_| reply(200, &["X-Foo : b"], "")).policy(""));
+    assert_eq!(proxy.get("/").field("x-foo"), Some("b"));
+}
+
+#[test]
+fn an_origin_that_steps_up_to_its_own_https_is_a_502_with_the_fix() {
+    let origin =
+        Origin::start(|it| reply(301, &[&format!("Location: https://127.0.0.1{}", it.target)], ""));
+    let proxy = Proxy::start(&origin.policy(""));
+    assert_eq!(proxy.get("/a?b").status, 502);
+    proxy.expect_message("start `origin` with `https://`");
+}

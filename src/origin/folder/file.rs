@@ -3,8 +3,7 @@
 use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use headers::{
@@ -17,6 +16,7 @@ use http::header::{
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Version};
 
+use super::validators::Validators;
 use crate::layer::{ResponseBody, answer};
 use crate::origin::body::Body;
 use crate::pattern::{media, path};
@@ -39,30 +39,20 @@ impl Found {
     }
 
     /// `name` is the file that was asked for, without a coding's ending.
-    pub(super) fn respond(self, name: &[u8], request: &Parts) -> Response<ResponseBody<Body>> {
+    pub(super) fn respond(
+        self,
+        name: &[u8],
+        validators: &Validators,
+        request: &Parts,
+    ) -> Response<ResponseBody<Body>> {
         let length = self.metadata.len();
-        // A date in the future would keep every later change from being seen (RFC 9110 8.8.2.1).
-        let modified =
-            self.metadata.modified().unwrap_or(UNIX_EPOCH).min(SystemTime::now()).max(UNIX_EPOCH);
-        let etag = format!(
-            "\"{:x}.{:x}-{length:x}{}\"",
-            self.metadata.mtime(),
-            self.metadata.mtime_nsec(),
-            self.coding.unwrap_or_default()
-        );
-        let is_plain = !answer::is_conditional(&request.headers);
-        let (status, range) = match is_plain {
-            true => (StatusCode::OK, 0..length),
-            false => evaluate(
-                request,
-                &etag.parse().expect("digits in quotes are an ETag"),
-                modified,
-                length,
-            ),
+        let (status, range) = match answer::is_conditional(&request.headers) {
+            true => evaluate(request, validators, length),
+            false => (StatusCode::OK, 0..length),
         };
         let mut fields = HeaderMap::with_capacity(12);
-        fields.extend(HeaderValue::try_from(etag).map(|etag| (ETAG, etag)));
-        fields.typed_insert(LastModified::from(modified));
+        fields.insert(ETAG, validators.etag.clone());
+        fields.typed_insert(LastModified::from(validators.modified));
         fields.insert(VARY, HeaderValue::from_static("Accept-Encoding"));
         match status {
             StatusCode::OK | StatusCode::NOT_MODIFIED => {}
@@ -115,21 +105,23 @@ impl Found {
 }
 
 /// The status that a request's conditions and range call for, and the bytes to send with it.
-fn evaluate(
-    request: &Parts,
-    etag: &ETag,
-    modified: SystemTime,
-    length: u64,
-) -> (StatusCode, Range<u64>) {
+fn evaluate(request: &Parts, validators: &Validators, length: u64) -> (StatusCode, Range<u64>) {
+    let Validators { modified, is_date_shared, .. } = *validators;
+    let etag: Option<ETag> = validators.etag.to_str().ok().and_then(|it| it.parse().ok());
+    let Some(etag) = &etag else { return (StatusCode::OK, 0..length) };
+    // Only the very date counts: a rollback brings back a file with an earlier one.
+    let is_current = |date: SystemTime| date == modified && !is_date_shared;
     let fields = &request.headers;
     let is_expected = (fields.typed_get::<IfMatch>().map(|it| it.precondition_passes(etag)))
         .or_else(|| {
             fields.typed_get::<IfUnmodifiedSince>().map(|it| it.precondition_passes(modified))
         });
     let is_new = (fields.typed_get::<IfNoneMatch>().map(|it| it.precondition_passes(etag)))
-        .or_else(|| fields.typed_get::<IfModifiedSince>().map(|it| it.is_modified(modified)));
+        .or_else(|| fields.typed_get::<IfModifiedSince>().map(|it| !is_current(it.into())));
     // A date must match exactly (RFC 9110 13.1.5), or parts of two files could be joined.
-    let is_same = |it: IfRange| it == IfRange::date(modified) || !it.is_modified(Some(etag), None);
+    let is_same = |it: IfRange| {
+        it == IfRange::date(modified) && !is_date_shared || !it.is_modified(Some(etag), None)
+    };
     let resumes =
         !fields.contains_key(http::header::IF_RANGE) || fields.typed_get().is_some_and(is_same);
     let range = fields.get(RANGE).filter(|_| request.method == Method::GET && resumes);
@@ -161,6 +153,7 @@ fn content_type(name: &[u8]) -> &'static str {
     match path::extension(name).and_then(media::by_extension) {
         Some("text/plain") => "text/plain; charset=utf-8",
         Some("text/markdown") => "text/markdown; charset=utf-8",
+        Some("text/prs.fallenstein.rst") => "text/prs.fallenstein.rst; charset=utf-8",
         known => known.unwrap_or("application/octet-stream"),
     }
 }

@@ -4,6 +4,7 @@
 //! page cache, where a hand-off to another thread would cost more than the read.
 
 mod file;
+mod validators;
 
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
@@ -21,20 +22,19 @@ use http::{HeaderMap, HeaderValue, Response, StatusCode};
 
 pub(super) use self::file::FileBody;
 use self::file::Found;
+use self::validators::Remembered;
 use super::body::Body;
 use super::failure::Failure;
 use crate::layer::{ResponseBody, answer};
 use crate::pattern::field;
-use crate::pattern::path::{CleanPath, join_target};
-
-/// Content codings, best first, with the ending of the file that holds each.
-const PRECOMPRESSED: [(&str, &[u8]); 3] = [("br", b".br"), ("zstd", b".zst"), ("gzip", b".gz")];
+use crate::pattern::path::{self, CleanPath, PACKINGS, join_target};
 
 #[derive(Debug)]
 pub(crate) struct Folder {
     pub(crate) path: PathBuf,
     /// What `path` led to last, with its device and inode.
     opened: ArcSwapOption<(Dir, (u64, u64))>,
+    validators: Remembered,
 }
 
 enum Entry {
@@ -45,13 +45,16 @@ enum Entry {
 
 impl Folder {
     pub(crate) fn new(path: PathBuf) -> Self {
-        Self { path, opened: ArcSwapOption::empty() }
+        Self { path, opened: ArcSwapOption::empty(), validators: Remembered::new() }
     }
 
-    /// Whether a clean path is never served: it has a dotfile or dot folder other than `.well-known`.
-    pub(crate) fn hides(path: &[u8]) -> bool {
-        path.split(|&byte| byte == b'/')
-            .any(|name| name.starts_with(b".") && name != b".well-known" || name.contains(&0))
+    /// Whether a name in the folder is never served: it has a dotfile or dot folder other than
+    /// `.well-known`, or it is a hosting platform's settings, which may hold passwords.
+    pub(crate) fn hides(name: &[u8]) -> bool {
+        let plain = path::unpacked(name).unwrap_or(name);
+        let mut parts = name.split(|&byte| byte == b'/');
+        [&b"_headers"[..], b"_redirects"].iter().any(|it| plain.eq_ignore_ascii_case(it))
+            || parts.any(|it| it.starts_with(b".") && it != b".well-known" || it.contains(&0))
     }
 
     pub(crate) fn serve(&self, request: &Parts) -> Result<Response<ResponseBody<Body>>, Failure> {
@@ -66,16 +69,20 @@ impl Folder {
         let entry = if Self::hides(&name) { Entry::Missing } else { self.open(root, &name)? };
         match entry {
             Entry::File(mut found) => {
-                for (coding, ending) in PRECOMPRESSED
-                    .into_iter()
-                    .filter(|(coding, _)| accepts(&request.headers, coding))
-                {
-                    if let Entry::File(packed) = self.open(root, &[&name, ending].concat())? {
-                        found = Found { coding: Some(coding), ..packed };
-                        break;
+                let mut source = name.clone();
+                // Its bytes are gzip, and its type is that of what they hold.
+                found.coding = name.ends_with(b".svgz").then_some("gzip");
+                let is_wanted = |it: &(&str, _)| accepts(&request.headers, it.0);
+                for (coding, ending) in PACKINGS.into_iter().filter(is_wanted) {
+                    let twin = [&name, ending.as_bytes()].concat();
+                    if found.coding.is_none()
+                        && let Entry::File(packed) = self.open(root, &twin)?
+                    {
+                        (found, source) = (Found { coding: Some(coding), ..packed }, twin);
                     }
                 }
-                Ok(found.respond(&name, request))
+                let validators = self.validators.of(&source, &found.file, &found.metadata);
+                Ok(found.respond(&name, &validators.map_err(Failure::Unreadable)?, request))
             }
             Entry::Folder if !is_index => own(add_slash(&path, request)),
             Entry::Folder | Entry::Missing => match self.open(root, b"404.html")? {

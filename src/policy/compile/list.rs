@@ -19,8 +19,8 @@ pub(in crate::policy) fn entries(
     list: &Source,
     site: Option<usize>,
 ) -> impl Iterator<Item = (Span, Listed)> {
-    list.entries().map(move |(span, text)| {
-        (span, page(text).and_then(|page| Ok((policy.site_of(&page, site)?, page.target))))
+    crate::config::list::pages(list).map(move |(span, text)| {
+        (span, page(&text).and_then(|page| Ok((policy.site_of(&page, site)?, page.target))))
     })
 }
 

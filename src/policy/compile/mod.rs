@@ -43,7 +43,7 @@ pub(super) fn policy(document: &Document, report: &mut Report) -> (Policy, Outli
         sites,
         hosts,
         catch_all,
-        shared: Matcher::new(&tags.outlines, shared.clone()),
+        shared: Matcher::new(&tags.rules, &tags.outlines, shared.clone()),
         rules: tags.rules,
         revision: document.revision(),
         warnings: Vec::new(),

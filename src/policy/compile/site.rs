@@ -110,7 +110,7 @@ pub(super) fn compile(
             .and_then(|text| report.parse("bad-value", text, drops))
             == Some(true),
         policy_etags: table.policy_etags.unwrap_or(true),
-        matcher: Matcher::new(&tags.outlines, outline.rules.clone()),
+        matcher: Matcher::new(&tags.rules, &tags.outlines, outline.rules.clone()),
         canonicals: Canonicals::new(canonicals, &outline.canonicals),
     }
 }
@@ -158,7 +158,7 @@ pub(super) fn page(text: &str) -> Result<Address, Mistake> {
     if last_column.is_some_and(|last| last.is_empty() || is_date(last)) {
         return Err(refuse(
             "reads like a row of a table",
-            "keep only the first column; write a literal comma as `%2C`",
+            "put a header row such as `URL,Date` above a table; write a literal comma as `%2C`",
         ));
     }
     if text.contains(" #") {

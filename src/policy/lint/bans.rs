@@ -20,7 +20,7 @@ pub(super) fn must_index(subject: &Subject<'_>, report: &mut Report) {
                 let tags = &subject.policy.rules[rule].effect.tags;
                 tags.obeyed_by(crawler).any(Directives::ever_hides)
             };
-            let dated = verdict.applying.0.iter().map(|&rule| rule as usize).find(is_dated);
+            let dated = verdict.applying.positions().find(is_dated);
             let dated = dated.map(|rule| (subject.outline.rules[rule].span, "due to expire"));
             ban.or(noindex).or(dated).map(|(span, state)| (span, state, crawler))
         });

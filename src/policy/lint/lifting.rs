@@ -65,7 +65,7 @@ impl Lifter<'_> {
     /// `None` for a URL outside this rule; else the rule that overrules it there, if any does.
     fn overruler(&self, target: &str, media_type: Option<&str>) -> Option<Option<usize>> {
         let verdict = self.subject.verdict(target, "*", media_type);
-        let rules = || verdict.applying.0.iter().map(|&rule| rule as usize);
+        let rules = || verdict.applying.positions();
         rules().any(|rule| rule == self.rule).then(|| rules().find(|&it| self.is_overruled_by(it)))
     }
 

@@ -74,7 +74,7 @@ impl<'a> Subject<'a> {
     /// Whether a rule's paths and query match.
     fn selects(&self, rule: usize, target: &str) -> bool {
         let (path, query) = split_target(target);
-        self.policy.decide(self.site, path, query).rules.contains(&(rule as u32))
+        self.policy.decide(self.site, path, query).selected().any(|it| it as usize == rule)
     }
 
     /// For each of a rule's globs, the plainest URL with the extension and query that it needs.

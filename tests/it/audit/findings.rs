@@ -150,5 +150,8 @@ fn an_expired_page_is_hidden_and_bings_ai_directives_are_valid() {
     };
     assert_eq!(findings("X-Robots-Tag: unavailable_after: 2020-01-01"), ["home-hidden /"]);
     assert_eq!(findings("X-Robots-Tag: unavailable_after: 2999-01-01"), [""; 0]);
-    assert_eq!(findings("X-Robots-Tag: bingbot: ai-training:disallow, ai-grounding:allow"), [""; 0]);
+    assert_eq!(
+        findings("X-Robots-Tag: bingbot: ai-training:disallow, ai-grounding:allow"),
+        [""; 0]
+    );
 }

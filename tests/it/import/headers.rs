@@ -1,6 +1,6 @@
 //! Netlify's and Cloudflare's `_headers`.
 
-use super::{Imported, import};
+use super::{Imported, assert_refused, import, import_with};
 
 #[track_caller]
 fn headers(file: impl AsRef<[u8]>) -> Imported {
@@ -64,7 +64,6 @@ fn a_host_gets_a_site_with_the_shared_rules_too() {
                 https://:project.pages.dev/*\n X-Robots-Tag: noindex\n\
                 https://:version.:project.pages.dev/*\n X-Robots-Tag: noindex\n\
                 https://Open.pages.dev/drafts/*\n ! X-Robots-Tag\n\
-                https://pr-:id.example.org/*\n X-Robots-Tag: noindex\n\
                 http://example.org/*\n X-Robots-Tag: noindex\n";
     let imported =
         import(&[("_headers", file.as_bytes()), ("robots.txt", b"User-agent: *\nDisallow: /s/")]);
@@ -79,8 +78,12 @@ fn a_host_gets_a_site_with_the_shared_rules_too() {
     }
     let verdict = imported.folder.run(&["explain", "--json", "https://a.pages.dev/s/"]).json();
     assert_eq!(verdict["crawlable"], false);
-    imported.assert_noted("_headers:9", "has no equal");
-    imported.assert_noted("_headers:11", "only `https://`");
+    imported.assert_noted("_headers:9", "only `https://`");
+    assert_refused(
+        "_headers",
+        "https://pr-:id.example.org/*\n X-Robots-Tag: noindex",
+        "has no equal",
+    );
 }
 
 #[test]
@@ -90,7 +93,10 @@ fn directives_keep_their_crawlers_and_faulty_ones_are_listed() {
          X-Robots-Tag: googlebot: noindex, index, max-snippet:lots\n X-Robot-Tag: noindex\n\
          a/*\n X-Robots-Tag: noindex\n/b?page=2\n X-Robots-Tag: noindex\n",
     );
-    assert_eq!(imported.tags("/a/x"), "nofolow, noodp | max-snippet:20 | googlebot: noindex");
+    assert_eq!(
+        imported.tags("/a/x"),
+        "noindex, nofolow, noodp | max-snippet:20 | googlebot: noindex"
+    );
     for (line, words) in [
         (1, "no path comes before it"),
         (2, "`index` is left out"),
@@ -107,10 +113,16 @@ fn directives_keep_their_crawlers_and_faulty_ones_are_listed() {
 
 #[test]
 fn what_the_checks_refuse_keeps_its_present_meaning() {
-    let imported = import(&[
-        ("robots.txt", b"User-agent: *\nDisallow: /private/\n"),
-        ("_headers", b"/private/*\n X-Robots-Tag: noindex\n/private/open\n X-Robots-Tag: index\n"),
-    ]);
+    let imported = import_with(
+        &["--platform", "cloudflare"],
+        &[
+            ("robots.txt", b"User-agent: *\nDisallow: /private/\n"),
+            (
+                "_headers",
+                b"/private/*\n X-Robots-Tag: noindex\n/private/open\n X-Robots-Tag: index\n",
+            ),
+        ],
+    );
     assert!(
         imported.policy.contains("and then this key.\neven_if_blocked = true"),
         "{}",
@@ -119,4 +131,31 @@ fn what_the_checks_refuse_keeps_its_present_meaning() {
     assert_eq!(imported.tags("/private/open"), "noindex");
     imported.assert_noted("_headers:1", "never read it");
     imported.assert_noted("_headers:3", "`except`");
+}
+
+#[test]
+fn a_line_that_the_hosts_skip_does_not_end_its_block() {
+    for line in ["X-Frame-Options DENY", "script-src 'self' https://cdn.example;", "Link:"] {
+        let imported = headers(format!("/a/*\n  {line}\n  X-Robots-Tag: noindex\n"));
+        assert_eq!(imported.tags("/a/b"), "noindex");
+        imported.assert_noted("_headers:2", line);
+    }
+}
+
+#[test]
+fn where_the_hosts_differ_one_must_be_named() {
+    let nested = "/docs/*\n  X-Robots-Tag: noindex\n/docs/latest/*\n  X-Robots-Tag: all\n";
+    let wrapped = "/docs/*\n  Content-Security-Policy: img-src\n    https://cdn.example\n  X-Robots-Tag: noindex\n";
+    for (file, netlify, cloudflare) in [(nested, "all", "noindex"), (wrapped, "noindex", "")] {
+        assert_refused("_headers", file, "`--platform netlify`");
+        for (platform, tags) in [("netlify", netlify), ("cloudflare", cloudflare)] {
+            let imported = import_with(&["--platform", platform], &[("_headers", file.as_bytes())]);
+            assert_eq!(imported.tags("https://example.org/docs/latest/a"), tags, "{platform}");
+        }
+    }
+}
+
+#[test]
+fn redirects_are_not_taken_for_headers() {
+    assert_refused("_redirects", "/old /new 301", "`_redirects`");
 }

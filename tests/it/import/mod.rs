@@ -16,13 +16,30 @@ struct Imported {
 /// Imports the files, and sees that the policy loads.
 #[track_caller]
 fn import(files: &[(&str, &[u8])]) -> Imported {
+    import_with(&[], files)
+}
+
+fn run(options: &[&str], files: &[(&str, &[u8])]) -> (Folder, Run) {
     let folder = Folder::new();
-    let mut arguments = vec!["import", "--origin", "http://127.0.0.1:9000"];
+    let mut arguments = [&["import", "--origin", "http://127.0.0.1:9000"], options].concat();
     for (name, content) in files {
         folder.write(name, content);
         arguments.push(name);
     }
-    let Run { code, stdout: policy, stderr: notes } = folder.run(&arguments);
+    let run = folder.run(&arguments);
+    (folder, run)
+}
+
+/// Asserts that importing one file fails, and that the last line of the output has these words.
+#[track_caller]
+fn assert_refused(name: &str, content: &str, words: &str) {
+    let run = run(&[], &[(name, content.as_bytes())]).1;
+    assert!(run.code == 2 && run.stderr.lines().last().unwrap().contains(words), "{run:?}");
+}
+
+#[track_caller]
+fn import_with(options: &[&str], files: &[(&str, &[u8])]) -> Imported {
+    let (folder, Run { code, stdout: policy, stderr: notes }) = run(options, files);
     assert_eq!(code, 0, "{notes}\n{}", String::from_utf8_lossy(files[0].1));
     folder.write("crawlgate.toml", &policy);
     let check = folder.run(&["check"]);

@@ -69,12 +69,12 @@ fn an_imported_file_gives_the_same_verdicts() {
     for seed in 0..120 {
         let rng = &mut Rng::with_seed(seed);
         let old = file(rng);
-        let imported = import(&[("robots.txt", old.as_bytes())]);
-        if imported.notes.contains("with fewer stars") {
+        let files = [("robots.txt", old.as_bytes())];
+        if super::run(&[], &files).1.stderr.contains("error: the policy would not do what") {
             admitted += 1;
             continue;
         }
-        let new = imported.robots_txt();
+        let new = import(&files).robots_txt();
         // The port predates RFC 9309, and would end a group at these.
         let old =
             [OTHERS[0], OTHERS[1], OTHERS[5]].iter().fold(old, |it, line| it.replace(line, ""));
@@ -89,5 +89,5 @@ fn an_imported_file_gives_the_same_verdicts() {
         }
     }
     assert!(allowed > 1000 && banned > 1000, "{allowed} allowed, {banned} banned");
-    assert!(admitted < 5, "{admitted} files have a `**` whose rank cannot be kept");
+    assert!(admitted < 30, "{admitted} files have a pattern whose verdicts cannot be kept");
 }

@@ -1,6 +1,6 @@
 //! robots.txt as it is found in the wild.
 
-use super::{Imported, import};
+use super::{Imported, assert_refused, import};
 
 const BANS_A: &str = "User-agent: *\nDisallow: /a\n";
 const BANS_NOTHING: &str = "User-agent: *\nDisallow:\n";
@@ -126,8 +126,8 @@ fn a_double_star_keeps_its_rank() {
     assert_eq!(rules("Disallow: /a/**\n").robots_txt(), "User-agent: *\nDisallow: /a/*\n");
     assert!(rules("Disallow: /**.pdf\nAllow: /docs/\n").policy.contains("\"/*.pdf*\""));
     assert!(!rules("Disallow: /a/**\nAllow: /a/b\n").robots_txt().contains("Allow"));
-    let impossible = rules("Disallow: /a/**.pdf$\nAllow: /a/public\n");
-    impossible.assert_noted("robots.txt:2", "the verdict on `/a/publicexample.pdf` changes");
+    let impossible = "User-agent: *\nDisallow: /a/**.pdf$\nAllow: /a/public\n";
+    assert_refused("robots.txt", impossible, "the verdict on `/a/publicexample.pdf` changes");
 }
 
 #[test]
@@ -136,4 +136,19 @@ fn a_file_is_read_as_far_as_crawlers_read_it() {
     let imported = robots(format!("User-agent: *\n{rules}"));
     imported.assert_noted("robots.txt:25601", "500 KiB");
     assert!(imported.robots_txt().ends_with("Disallow: /p/25598/\n"));
+}
+
+#[test]
+fn a_pattern_that_real_urls_match_is_kept_or_fails_the_import() {
+    let odata = "User-agent: *\nDisallow: /api/$batch\nDisallow: /*?$filter=\n";
+    assert_eq!(robots(odata).robots_txt(), odata);
+    assert_refused("robots.txt", "User-agent: *\nDisallow: /a/,/b/\n", "it decides `/a/,/b/`");
+}
+
+#[test]
+fn a_star_that_runs_on_into_a_full_ban_is_noted() {
+    for between in ["", "\n", "Sitemap: https://example.org/s.xml\n"] {
+        let imported = robots(format!("User-agent: *\n{between}User-agent: BadBot\nDisallow: /\n"));
+        imported.assert_noted("robots.txt:1", "bans every crawler from everything");
+    }
 }

@@ -3,6 +3,8 @@
 use crate::support::{Message, Origin, Proxy, reply};
 
 const DATE: &str = "Tue, 01 Jan 2030 00:00:00 GMT";
+/// `DATE` as it is sent where a rule could apply.
+const EARLY: &str = "Mon, 31 Dec 2029 23:59:59 GMT";
 const HIDE: &str = "[[site.main.tag]]\npaths = '/a.pdf'\ndirectives = 'noindex'\n";
 
 /// One file that never changes.
@@ -75,6 +77,7 @@ fn conditions_reach_the_origin_in_its_own_terms() {
             .replace("NOW", &current)
             .replace("OLD", "\"v1-cg0123456789\"")
             .replace("DATE", DATE)
+            .replace("EARLY", EARLY)
             .replace("BARE", "W/\"v1\"")
     };
     for (request, sent, received) in [
@@ -85,7 +88,13 @@ fn conditions_reach_the_origin_in_its_own_terms() {
         ("GET /a.pdf", "If-None-Match: *", "if-none-match: *"),
         ("GET /a.pdf", "If-Range: NOW|Range: bytes=1-", "if-range: BARE|range: bytes=1-"),
         ("GET /a.pdf", "If-Range: OLD|Range: bytes=1-", ""),
-        ("GET /a.pdf", "If-Range: DATE|Range: bytes=1-", "if-range: DATE|range: bytes=1-"),
+        ("GET /a.pdf", "If-Range: EARLY|Range: bytes=1-", "if-range: DATE|range: bytes=1-"),
+        ("PUT /a.pdf", "If-Unmodified-Since: EARLY", "if-unmodified-since: DATE"),
+        (
+            "GET /a.pdf",
+            "If-None-Match: NOW|If-Modified-Since: EARLY",
+            "if-modified-since: DATE|if-none-match: BARE",
+        ),
         ("GET /a.pdf", "If-Match: OLD, \"x\"", "if-match: \"v1\", \"x\""),
         ("PUT /a.pdf", "If-None-Match: OLD", "if-none-match: \"v1\""),
         ("GET /other", "If-None-Match: NOW|If-Modified-Since: DATE", ""),
@@ -116,4 +125,21 @@ fn no_list_without_the_current_suffix_draws_a_304() {
             "{list}"
         );
     }
+}
+
+#[test]
+fn an_origin_with_only_dates_is_revalidated_and_its_rules_can_be_lifted() {
+    let origin = Origin::start(|request| match request.field("if-modified-since") {
+        Some(DATE) if request.field("if-none-match").is_none() => reply(304, &[], ""),
+        _ => reply(200, &[&format!("Last-Modified: {DATE}")], "file"),
+    });
+    let proxy = Proxy::start(&origin.policy(&format!("{HIDE}types = 'pdf'")));
+    let copy = proxy.get("/a.pdf");
+    assert_eq!((copy.tags(), copy.field("last-modified")), (vec!["noindex"], Some(EARLY)));
+    let again = revalidate(&proxy, &copy);
+    assert_eq!((again.status, etag(&again)), (304, etag(&copy)));
+
+    proxy.reload(&origin.policy(""));
+    let by_date = |date| proxy.ask("GET /a.pdf", &[&format!("If-Modified-Since: {date}")]).status;
+    assert_eq!([revalidate(&proxy, &copy).status, by_date(EARLY), by_date(DATE)], [200, 200, 304]);
 }

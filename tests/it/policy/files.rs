@@ -102,3 +102,36 @@ fn a_list_of_bad_lines_is_summed_up() {
         run.stderr
     );
 }
+
+#[test]
+fn a_spreadsheets_export_is_a_list() {
+    for list in [
+        "URL,Last crawled\nhttps://example.org/a,2027-01-01\n\n\"https://example.org/b,c\",2027-01-02\n",
+        "sep=;\nRemoved pages\nNr;Adresse;Datum\n1; /a ;1.1.2027\n;;\n2;/b,c;\"two\nlines\"\n",
+        "\tURL\n1\t/a\n# later\n2\t/b,c",
+        "URLs\n/a\n/b,c\n",
+    ] {
+        let said = explain(&with_list(POLICY, list), &[], &["/a", "/b,c", "/b"]);
+        let hidden: Vec<_> = said.iter().map(|it| it["indexing"] == "noindex").collect();
+        assert_eq!(hidden, [true, true, false], "{list}");
+    }
+    for (list, place) in [("drafts\n/a\n", "gone.txt:1"), ("URL,Date\n/a,1\n\nb,2\n", "gone.txt:4")]
+    {
+        let run = with_list(POLICY, list).run(&["check", "--policy-only"]);
+        assert!(run.code == 1 && run.stderr.contains(place), "{run:?}");
+    }
+}
+
+#[test]
+fn diff_takes_its_urls_from_a_table_or_a_sitemap() {
+    let folder = Folder::with_policy("[site.main]\nnoindex = true");
+    folder.write("old.toml", "[site.main]");
+    for urls in [
+        "URL,Last crawled\nhttps://example.org/a?b&c,2027-01-01",
+        "<?xml version='1.0'?>\n<urlset><url><loc>https://example.org/a?b&amp;c</loc></url></urlset>",
+    ] {
+        folder.write("urls", urls);
+        let run = folder.run(&["diff", "old.toml", "crawlgate.toml", "--urls", "urls"]);
+        assert!(run.stdout.starts_with("https://example.org/a?b&c\n"), "{run:?}");
+    }
+}

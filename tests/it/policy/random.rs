@@ -67,6 +67,27 @@ fn tag_entry(rng: &mut Rng) -> String {
     entry + if rng.u8(..5) == 0 { "ignore_case = true\n" } else { "" }
 }
 
+#[test]
+fn many_rules_with_no_path_give_what_each_gives_alone() {
+    for seed in 0..6 {
+        let mut rng = Rng::with_seed(seed);
+        let entries: Vec<_> = (0..40)
+            .map(|_| tag_entry(&mut rng).replace("'index'", "'noai'").replace("paths =", "#"))
+            .filter(|it| Folder::with_policy(it).run(&["check", "--policy-only"]).code == 0)
+            .collect();
+        let targets: Vec<_> = (0..60).map(|_| target(&mut rng)).collect();
+        let said = |policy: &str| explain(&Folder::with_policy(policy), &[], &targets);
+        // The same rules, as ones that have a path.
+        let pathed = entries.concat().replace("'\n#", "'\n").replace("\n [", "\n# [");
+        let pathed = pathed.replace("tag]]\n", "tag]]\npaths = ['/$', '/**/{*}']\n");
+        assert_eq!(
+            said(&entries.concat().replace("tag]]\n", "tag]]\n\n")),
+            said(&pathed),
+            "seed {seed}"
+        );
+    }
+}
+
 fn target(rng: &mut Rng) -> String {
     let path: String =
         (0..rng.usize(1..4)).map(|_| format!("/{}", rng.choice(SEGMENTS).unwrap())).collect();

@@ -1,0 +1,27 @@
+//! The settings files of Netlify and Cloudflare Pages, read as each of those hosts reads them.
+
+pub(crate) mod headers;
+
+use crate::pattern::mistake::Mistake;
+
+/// A static host whose files crawlgate understands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub(crate) enum Platform {
+    Netlify,
+    Cloudflare,
+}
+
+/// A line that its host would skip, or that crawlgate cannot honour.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Fault {
+    /// Counted from 1.
+    pub(crate) line: usize,
+    pub(crate) mistake: Mistake,
+}
+
+/// The lines that are neither blank nor comments, trimmed, each after its number.
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let lines = (1..).zip(text.lines().map(str::trim));
+    lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+}
