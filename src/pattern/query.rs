@@ -38,9 +38,8 @@ impl<'a> Query<'a> {
         })
     }
 
-    /// Each once.
     fn names(&self) -> impl Iterator<Item = &[u8]> {
-        self.parameters().chunk_by(|a, b| a.0 == b.0).map(|same| same[0].0.as_bytes())
+        self.parameters().iter().map(|(name, _)| name.as_bytes())
     }
 }
 
@@ -120,10 +119,11 @@ impl QueryRule {
     }
 
     fn takes(&self, name: &[u8], wanted: &[NameGlob]) -> bool {
-        let folded = self.ignore_case.then(|| fold_case(name));
-        let name = folded.as_deref().unwrap_or(name);
-        let any_of = |globs: &[NameGlob]| globs.iter().any(|glob| glob.matches(name));
-        any_of(wanted) && !any_of(&self.excepted)
+        let takes = |name: &[u8]| {
+            let any_of = |globs: &[NameGlob]| globs.iter().any(|glob| glob.matches(name));
+            !any_of(&self.excepted) && any_of(wanted)
+        };
+        if self.ignore_case { takes(&fold_case(name)) } else { takes(name) }
     }
 
     /// Queries for which the rule holds, one for each of its names that is not wholly excepted.
@@ -146,6 +146,8 @@ pub(crate) struct QueryIndex<T> {
     rules: Vec<(QueryRule, T)>,
     /// Each wanted name, as positions in `rules` and in that rule's names.
     names: Vec<(usize, usize)>,
+    /// The positions of the rules that want any name, and so must each be tried.
+    unnamed: Vec<usize>,
     /// Over `names`, in lower case.
     narrower: Narrower,
 }
@@ -153,24 +155,26 @@ pub(crate) struct QueryIndex<T> {
 impl<T: Copy> QueryIndex<T> {
     pub(crate) fn new<'a>(rules: impl Iterator<Item = (&'a QueryRule, T)>) -> Self {
         let rules: Vec<_> = rules.map(|(rule, value)| (rule.clone(), value)).collect();
-        let names = rules
-            .iter()
-            .zip(0..)
-            .flat_map(|((it, _), at)| (0..it.names.len()).map(move |nth| (at, nth)));
-        let names: Vec<(usize, usize)> = names.collect();
+        let (named, unnamed): (Vec<_>, _) =
+            (0..rules.len()).partition(|&at| rules[at].0.can_be_indexed());
+        let each_name = |at: usize| (0..rules[at].0.names.len()).map(move |nth| (at, nth));
+        let names: Vec<_> = named.into_iter().flat_map(each_name).collect();
         let folded: Vec<Vec<_>> = names
             .iter()
             .map(|&(at, nth)| rules[at].0.names[nth].iter().map(Token::folded).collect())
             .collect();
         let literals: Vec<_> =
             folded.iter().map(|name| name.iter().filter_map(Token::literal).collect()).collect();
-        Self { narrower: Narrower::new(&literals), rules, names }
+        Self { narrower: Narrower::new(&literals), rules, names, unnamed }
     }
 
     /// The value of each rule that holds.
     pub(crate) fn holding(&self, query: &Query<'_>) -> impl Iterator<Item = T> {
         let mut found = SmallVec::<[usize; 4]>::new();
-        for name in (!self.rules.is_empty()).then(|| query.names()).into_iter().flatten() {
+        if !self.rules.is_empty() && !query.parameters().is_empty() {
+            found.extend(self.unnamed.iter().copied().filter(|&at| self.rules[at].0.holds(query)));
+        }
+        for name in (!self.names.is_empty()).then(|| query.names()).into_iter().flatten() {
             self.narrower.candidates(&fold_case(name), |candidate| {
                 let (at, nth) = self.names[candidate];
                 let rule = &self.rules[at].0;

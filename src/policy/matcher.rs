@@ -27,8 +27,8 @@ pub(super) struct Matcher {
     globs: GlobTree<Hit>,
     /// The lines of the `paths_file`s, each with its rule.
     pub(super) pages: PageSet<u32>,
-    /// The rules that name their parameters, each with whether it is for the whole site. Those
-    /// that are do not stand in `globs`.
+    /// The rules that name their parameters or have no path, each with whether it has none. Those
+    /// do not stand in `globs`.
     queries: QueryIndex<(u32, bool)>,
     /// Where they are many, the rules for every URL. They do not stand in `globs` either.
     sitewide: Option<Arc<Sitewide>>,
@@ -39,7 +39,9 @@ impl Matcher {
     pub(super) fn new(rules: &[TagRule], outlines: &[RuleOutline], range: Range<usize>) -> Self {
         let whole_site = Glob::whole_site();
         let has_no_path = |at: usize| outlines[at].paths.iter().any(|it| it.value == whole_site);
-        let indexed = |at: usize| rules[at].query.as_deref().filter(|it| it.can_be_indexed());
+        let indexed = |at: usize| {
+            rules[at].query.as_deref().filter(|it| it.can_be_indexed() || has_no_path(at))
+        };
         let is_sitewide = |at: &usize| has_no_path(*at) && rules[*at].query.is_none();
         let sitewide: Vec<_> = range.clone().filter(is_sitewide).map(|at| at as u32).collect();
         let sitewide = (sitewide.len() > FEW).then(|| Arc::new(Sitewide::new(sitewide, rules)));
@@ -96,8 +98,8 @@ pub(super) fn collect(
     hits.dedup_by_key(|hit| hit.rule);
     let query_holds = |rule: &u32| match &rules[*rule as usize].query {
         None => true,
-        Some(it) if it.can_be_indexed() => named.binary_search_by_key(rule, |it| it.0).is_ok(),
-        Some(it) => it.holds(query),
+        Some(_) if named.binary_search_by_key(rule, |it| it.0).is_ok() => true,
+        Some(it) => !it.can_be_indexed() && it.holds(query),
     };
     decision
         .rules

@@ -23,6 +23,7 @@ pub(crate) fn known(user_agent: &[u8]) -> Option<&'static Crawler> {
 /// Builds the table and its index now, so that no request has to.
 pub(crate) fn prepare() {
     table_names();
+    crawlers::known("");
 }
 
 fn table_names() -> &'static Names {

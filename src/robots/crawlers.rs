@@ -2,9 +2,11 @@
 
 use std::sync::LazyLock;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::pattern::mistake::Mistake;
+use crate::pattern::path::fold_case;
 
 /// The crawlers whose view of a site the lints and the audit take.
 pub(crate) const SEARCH_ENGINES: [&str; 2] = ["Googlebot", "Bingbot"];
@@ -37,7 +39,10 @@ pub(crate) fn table() -> &'static [Crawler] {
 }
 
 pub(crate) fn known(name: &str) -> Option<&'static Crawler> {
-    table().iter().find(|crawler| crawler.name.eq_ignore_ascii_case(name))
+    static BY_NAME: LazyLock<HashMap<Vec<u8>, &Crawler>> = LazyLock::new(|| {
+        table().iter().map(|it| (fold_case(it.name.as_bytes()).to_vec(), it)).collect()
+    });
+    BY_NAME.get(&*fold_case(name.as_bytes())).copied()
 }
 
 /// A crawler's name, then its fallback's.

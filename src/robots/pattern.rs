@@ -107,7 +107,7 @@ impl Pattern {
     }
 
     /// Whether it matches a path and query, which must be spelt as [`escape_target`] does.
-    pub(crate) fn matches(&self, target: &str) -> bool {
+    pub(crate) fn matches<'a>(&self, target: &'a str) -> bool {
         let mut pieces = self.pieces();
         let Some(mut rest) = pieces.next().and_then(|first| target.strip_prefix(first)) else {
             return false;
@@ -117,8 +117,10 @@ impl Pattern {
             let Some(before) = rest.strip_suffix(last) else { return false };
             rest = before;
         }
-        pieces
-            .all(|piece| rest.find(piece).inspect(|at| rest = &rest[at + piece.len()..]).is_some())
+        let after = |rest: &'a [u8], piece: &str| {
+            Some(&rest[memchr::memmem::find(rest, piece.as_bytes())? + piece.len()..])
+        };
+        pieces.try_fold(rest.as_bytes(), after).is_some()
     }
 
     /// Stands for all the URLs it matches at once: only a `*` can match a `*` in this text.
