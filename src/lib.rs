@@ -61,6 +61,7 @@ mod cli;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main;
-pub use config::diagnostic::Diagnostic;
+pub use config::code::Code;
+pub use config::diagnostic::{Diagnostic, Severity};
 pub use layer::{Crawlgate, CrawlgateLayer, PolicyHandle, ResponseBody, ResponseFuture};
 pub use policy::{Policy, PolicyError};

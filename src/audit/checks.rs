@@ -236,12 +236,8 @@ fn invalid_directives(url: &Url, page: &Page) -> impl Iterator<Item = Finding> {
     let findings = items.filter_map(move |(text, channel)| {
         let mistake = Directive::parse(text).err().filter(|_| !directive::is_foreign(text))?;
         let finding = Finding::new(Kind::InvalidDirective, url, format!("in {channel}: {mistake}"));
-        // A fix that quotes a sound directive has found what was meant.
-        let meant = mistake.fix.strip_suffix("`?").and_then(|fix| fix.rsplit('`').next());
-        let meant = meant.filter(|meant| Directive::parse(meant).is_ok());
-        Some(
-            finding.remedy(meant.map_or(Remedy::None, |meant| Remedy::Directive(meant.to_owned()))),
-        )
+        let meant = mistake.meant.filter(|meant| Directive::parse(meant).is_ok());
+        Some(finding.remedy(meant.map_or(Remedy::None, Remedy::Directive)))
     });
     findings.take(MOST_A_PAGE)
 }

@@ -14,8 +14,8 @@ use super::report::Finding;
 use super::robots::{Served, rules_for};
 use crate::pattern::media::Media;
 use crate::policy::checked::Checked;
-use crate::policy::decision::{Applying, Decision};
-use crate::policy::robots::Robots;
+use crate::policy::decision::{AppliedRules, Decision};
+use crate::policy::robots::GeneratedRobots;
 use crate::policy::verdict::Indexing;
 use crate::robots::crawlers::{self, SEARCH_ENGINES};
 use crate::robots::parse;
@@ -49,8 +49,8 @@ impl<'a> Expected<'a> {
 
     /// Whether `even_if_blocked` has accepted that this URL's noindex is behind a ban.
     pub(super) fn accepts_blocked(self, url: &Url, page: &Page) -> bool {
-        let (_, applying) = self.decide(url, page);
-        applying.positions().any(|rule| self.checked.outline.rules[rule].even_if_blocked)
+        let (_, applied) = self.decide(url, page);
+        applied.positions().any(|rule| self.checked.outline.rules[rule].even_if_blocked)
     }
 
     pub(super) fn findings(self, crawl: &Crawl) -> Vec<Finding> {
@@ -82,26 +82,26 @@ impl<'a> Expected<'a> {
     }
 
     /// The decision on a URL, and the rules that hold for what it answered.
-    fn decide(self, url: &Url, page: &Page) -> (Decision, Applying) {
+    fn decide(self, url: &Url, page: &Page) -> (Decision, AppliedRules) {
         let policy = &self.checked.policy;
         let decision = policy.decide(self.site, url.path(), url.query());
         let media =
             Media::new(page.content_type.as_bytes(), page.disposition.as_bytes(), &decision.ending);
-        let applying = decision.applying(policy, page.is_success().then_some(&media));
-        (decision, applying)
+        let applied = decision.applied(policy, page.is_success().then_some(&media));
+        (decision, applied)
     }
 
     fn headers(self, url: &Url, page: &Page) -> impl Iterator<Item = Finding> {
         let policy = &self.checked.policy;
-        let (decision, applying) = self.decide(url, page);
+        let (decision, applied) = self.decide(url, page);
         let sent = page.header.tags();
         // Whatever the origin adds is part of the policy's result, unless that is dropped.
         let origin = Some(sent.clone()).filter(|_| !decision.drops_origin_tags);
-        let due = applying.lines(policy, origin);
+        let due = applied.lines(policy, origin);
         let due =
             TagSet::from_lines(due.iter().map(|line| String::from_utf8_lossy(line.as_bytes())));
         let tags = (due.lines() != sent.lines()).then(|| {
-            let rules: Vec<_> = applying.rules(policy).map(|rule| &*rule.label).collect();
+            let rules: Vec<_> = applied.rules(policy).map(|rule| &*rule.label).collect();
             let by = if rules.is_empty() { "`origin_tags`".to_owned() } else { rules.join(", ") };
             mismatch(
                 url,
@@ -140,7 +140,7 @@ fn shown(tags: &TagSet) -> String {
 
 /// The crawled URLs that the two files judge differently, and for each crawler one more drawn from
 /// their rules, so that a ban on what nothing links to shows too.
-fn verdicts(policy: &Robots, crawl: &Crawl) -> Vec<Finding> {
+fn verdicts(policy: &GeneratedRobots, crawl: &Crawl) -> Vec<Finding> {
     let bytes = crawl.robots.served.bytes();
     let blocks = parse::blocks(bytes);
     let agents = blocks.iter().flat_map(|block| &block.agents);
@@ -179,7 +179,7 @@ fn verdicts(policy: &Robots, crawl: &Crawl) -> Vec<Finding> {
     findings.collect()
 }
 
-fn missing_sitemaps(policy: &Robots, crawl: &Crawl) -> Vec<Finding> {
+fn missing_sitemaps(policy: &GeneratedRobots, crawl: &Crawl) -> Vec<Finding> {
     let live: foldhash::HashSet<_> = crawl.robots.sitemaps().collect();
     let due = policy.file.lines().iter().filter_map(|line| line.strip_prefix("Sitemap: "));
     let cause = "the site's robots.txt lacks a sitemap that the policy names";

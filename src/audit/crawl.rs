@@ -11,7 +11,7 @@ use super::client::Client;
 use super::frontier::{Frontier, Source};
 use super::html::Role;
 use super::page::{Outcome, Page, References};
-use super::robots::{Robots, Served};
+use super::robots::{LiveRobots, Served};
 use super::sitemap::Sitemaps;
 use crate::robots::crawlers::SEARCH_ENGINES;
 
@@ -42,7 +42,7 @@ pub(super) enum End {
 pub(crate) struct Crawl {
     pub(super) start: Url,
     pub(super) home: Url,
-    pub(super) robots: Robots,
+    pub(super) robots: LiveRobots,
     /// robots.txt has been asked for, so `robots` says what it is.
     pub(super) has_robots: bool,
     pub(super) sitemaps: Sitemaps,
@@ -76,7 +76,7 @@ impl Crawl {
         Self {
             start: start.clone(),
             home: at("/"),
-            robots: Robots::new(at("/robots.txt"), Served::Absent(http::StatusCode::NOT_FOUND)),
+            robots: LiveRobots::new(at("/robots.txt"), Served::Absent(http::StatusCode::NOT_FOUND)),
             has_robots: false,
             sitemaps: Sitemaps::default(),
             pages: BTreeMap::new(),
@@ -94,7 +94,7 @@ impl Crawl {
         let client = Client::new(&self.start)?;
         let url = self.robots.url.clone();
         let served = Served::fetch(&client, &url).await;
-        (self.robots, self.has_robots) = (Robots::new(url, served), true);
+        (self.robots, self.has_robots) = (LiveRobots::new(url, served), true);
         // The start goes first and alone, so that a site that is down costs no more waiting.
         if let Some((url, source)) = self.frontier.take() {
             let (url, source, page, references) = visit(&client, url, source).await;

@@ -3,7 +3,7 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::kind::Severity;
-use super::report::{Cause, EXAMPLES, Finding, Report};
+use super::report::{AuditReport, Cause, EXAMPLES, Finding};
 use super::sections::Section;
 
 const MOST_SECTIONS: usize = 20;
@@ -15,7 +15,7 @@ const VERDICTS: [(&str, &str); 3] = [
     ("url-only", "banned, but can be listed from links"),
 ];
 
-pub(crate) fn render(report: &Report) -> String {
+pub(crate) fn render(report: &AuditReport) -> String {
     let severities =
         [(Severity::Error, "Errors"), (Severity::Warning, "Warnings"), (Severity::Note, "Notes")];
     let page = html! {

@@ -41,7 +41,7 @@ pub(crate) struct Cause {
 }
 
 #[derive(Debug)]
-pub(crate) struct Report {
+pub(crate) struct AuditReport {
     pub(crate) url: Url,
     pub(crate) urls_fetched: usize,
     pub(crate) is_complete: bool,
@@ -76,7 +76,7 @@ impl Finding {
     }
 }
 
-impl Report {
+impl AuditReport {
     pub(crate) fn new(crawl: &Crawl, expected: Option<Expected<'_>>, ignored: &[Kind]) -> Self {
         let mut findings = crawl.findings();
         let is_complete = findings.iter().all(|it| it.kind != Kind::CrawlIncomplete);

@@ -40,7 +40,7 @@ pub(super) struct Ban {
 }
 
 #[derive(Debug)]
-pub(super) struct Robots {
+pub(super) struct LiveRobots {
     pub(super) url: Url,
     pub(super) served: Served,
     rules: RobotsTxt<usize>,
@@ -72,7 +72,7 @@ impl Served {
     }
 }
 
-impl Robots {
+impl LiveRobots {
     pub(super) fn new(url: Url, served: Served) -> Self {
         Self { url, rules: rules_for(served.bytes(), &SEARCH_ENGINES), served }
     }

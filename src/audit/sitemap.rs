@@ -10,7 +10,7 @@ use super::client::{self, Client, FetchError};
 use super::frontier::{Frontier, Source};
 use super::kind::Kind;
 use super::report::Finding;
-use super::robots::Robots;
+use super::robots::LiveRobots;
 use crate::sitemap::{LARGEST_FILE, Sitemap};
 
 const PATIENCE: Duration = Duration::from_secs(45);
@@ -30,7 +30,12 @@ pub(super) struct Sitemaps {
 
 impl Sitemaps {
     /// Reads those that robots.txt names, else `/sitemap.xml`, until the frontier is full.
-    pub(super) async fn read(&mut self, client: &Client, robots: &Robots, frontier: &mut Frontier) {
+    pub(super) async fn read(
+        &mut self,
+        client: &Client,
+        robots: &LiveRobots,
+        frontier: &mut Frontier,
+    ) {
         let named = robots.sitemaps().filter(|text| !text.is_empty());
         let mut files: VecDeque<_> =
             named.filter_map(|text| Some((client::resolve(&robots.url, &text)?, 0))).collect();

@@ -12,7 +12,7 @@ use url::Url;
 use super::{Output, Status, count, load};
 use crate::audit::crawl::Crawl;
 use crate::audit::kind::{Kind, Severity};
-use crate::audit::report::{Cause, EXAMPLES, Report};
+use crate::audit::report::{AuditReport, Cause, EXAMPLES};
 use crate::audit::{Expected, html_report};
 use crate::config::settings::base_url;
 use crate::policy::checked::Checked;
@@ -56,7 +56,7 @@ pub(super) fn run(
     let wanted = expected.map(Expected::must_index).unwrap_or_default();
     let mut crawl = Crawl::new(&options.url, options.max_urls.get(), &wanted);
     block_on(until_interrupted(&mut crawl))??;
-    let report = Report::new(&crawl, expected, &options.ignore);
+    let report = AuditReport::new(&crawl, expected, &options.ignore);
     if let Some(path) = &options.html {
         std::fs::write(path, html_report::render(&report)).with_context(|| cannot_write(path))?;
     }
@@ -125,7 +125,7 @@ fn write_cause(cause: &Cause, out: &mut Output) -> io::Result<()> {
     writeln!(out)
 }
 
-fn write_summary(report: &Report, out: &mut Output) -> io::Result<()> {
+fn write_summary(report: &AuditReport, out: &mut Output) -> io::Result<()> {
     let pages = report.pages();
     writeln!(
         out,

@@ -162,9 +162,9 @@ impl Explainer<'_> {
         };
         let verdict = policy.verdict(site, &address.target, crawler, self.media_type.as_deref());
         let site = &policy.sites[site];
-        let lines = verdict.applying.lines(policy, None);
+        let lines = verdict.applied.lines(policy, None);
         let robots = site.robots.as_ref().filter(|_| !verdict.decision.is_robots_txt);
-        let applied = verdict.applying.rules(policy);
+        let applied = verdict.applied.rules(policy);
         let explanation = Explanation {
             url,
             site: &site.name,

@@ -3,6 +3,7 @@
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::Serialize;
 
+use super::code::Code;
 use super::source::{Source, Span};
 use crate::pattern::mistake::printable;
 
@@ -12,8 +13,10 @@ const QUOTED_BYTES: usize = 400;
 /// Whether a problem keeps a policy from loading.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Severity {
+pub enum Severity {
+    /// The policy does not load.
     Error,
+    /// It loads, but probably does not do what was meant.
     Warning,
 }
 
@@ -21,7 +24,7 @@ pub(crate) enum Severity {
 #[derive(Debug, Clone, Serialize)]
 pub struct Diagnostic {
     pub(crate) severity: Severity,
-    pub(crate) code: &'static str,
+    pub(crate) code: Code,
     pub(crate) message: String,
     #[serde(flatten)]
     pub(crate) place: Option<Place>,
@@ -76,12 +79,42 @@ impl Place {
 }
 
 impl Diagnostic {
-    pub(crate) fn new(
-        severity: Severity,
-        code: &'static str,
-        place: Option<Place>,
-        message: &str,
-    ) -> Self {
+    /// Whether it keeps the policy from loading.
+    #[must_use]
+    pub fn severity(&self) -> Severity {
+        self.severity
+    }
+
+    /// Its kind.
+    #[must_use]
+    pub fn code(&self) -> Code {
+        self.code
+    }
+
+    /// What is wrong, in one line.
+    #[must_use]
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The file, line and column, both counted from 1.
+    #[must_use]
+    pub fn location(&self) -> Option<(&str, usize, usize)> {
+        self.place.as_ref().map(|place| (place.file.as_str(), place.line, place.column))
+    }
+
+    /// A URL that shows the fault.
+    #[must_use]
+    pub fn example(&self) -> Option<&str> {
+        self.example.as_deref()
+    }
+
+    /// How to put it right.
+    #[must_use]
+    pub fn help(&self) -> Option<&str> {
+        self.help.as_deref()
+    }
+    pub(crate) fn new(severity: Severity, code: Code, place: Option<Place>, message: &str) -> Self {
         let (related, consequence) = Default::default();
         Self {
             severity,
@@ -123,10 +156,12 @@ impl Diagnostic {
                 .annotation(AnnotationKind::Context.span(place.marked.clone()).label(label))
         });
         let example = self.example.iter().map(|url| format!("{url} {}", self.consequence));
-        let group =
-            (level.primary_title(&self.message).id(self.code).elements(primary.chain(related)))
-                .elements(example.map(|text| Level::NOTE.with_name("example").message(text)))
-                .elements(self.help.iter().map(|help| Level::HELP.message(help)));
+        let group = (level
+            .primary_title(&self.message)
+            .id(self.code.to_string())
+            .elements(primary.chain(related)))
+        .elements(example.map(|text| Level::NOTE.with_name("example").message(text)))
+        .elements(self.help.iter().map(|help| Level::HELP.message(help)));
         renderer.render(&[group])
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3;
 
+use super::code::Code;
 use super::file::PolicyFile;
 use super::recover;
 use super::report::Report;
@@ -39,7 +40,7 @@ impl Document {
             match Source::read(&path, LARGEST_LIST_MIB) {
                 Ok(list) => drop(lists.insert(name.value.clone(), list)),
                 Err(error) => report
-                    .error("unreadable-list", name.span, format!("cannot read the list `{}`: {error}", path.display()))
+                    .error(Code::UnreadableList, name.span, format!("cannot read the list `{}`: {error}", path.display()))
                     .help(match error {
                         ReadError::Io(_) => "the name is relative to the policy file; an empty file will do for an empty list",
                         ReadError::TooLarge(_) => "cover whole sections with `paths`, or split the list",

@@ -1,5 +1,6 @@
 //! The policy file as it was typed, with the place of every value, and what is wrong with it.
 
+pub(crate) mod code;
 pub(crate) mod diagnostic;
 pub(crate) mod document;
 pub(crate) mod file;

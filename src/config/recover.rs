@@ -7,10 +7,11 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
+use super::code::Code;
 use super::file::PolicyFile;
 use super::report::Report;
 use super::source::Span;
-use crate::pattern::mistake::{Mistake, nearest};
+use crate::pattern::mistake::Mistake;
 
 /// Each attempt reads the whole tree, so their number is bounded by the file's size.
 const BYTES_TO_REREAD: usize = 32 << 20;
@@ -31,7 +32,7 @@ pub(super) fn read(text: &str, report: &mut Report) -> Option<PolicyFile> {
                 .and_then(|rest| rest.find('\n'))
                 .map_or(usize::MAX, |end| span.start + end + 1);
             report
-                .error("syntax", span, format!("this is not valid TOML: {}", error.message()))
+                .error(Code::Syntax, span, format!("this is not valid TOML: {}", error.message()))
                 .help(syntax_fix(error.message()));
         }
     }
@@ -53,6 +54,7 @@ fn read_mending(text: &str, report: &mut Report) -> Option<PolicyFile> {
         };
         let span = Span::from(error.span().unwrap_or_default());
         let meant = describe(error.message(), span, report);
+        let meant = meant.as_deref();
         if let Mended::RemovedFrom(table) = mend(tree.get_mut(), Span::default(), span, meant)? {
             report.note_damage(table);
         }
@@ -71,7 +73,7 @@ fn syntax_fix(message: &str) -> &'static str {
 }
 
 /// Reports one of serde's errors. For a misspelt key, returns the key that was meant.
-fn describe<'a>(message: &'a str, span: Span, report: &mut Report) -> Option<&'a str> {
+fn describe(message: &str, span: Span, report: &mut Report) -> Option<String> {
     let Some((key, expected)) =
         message.strip_prefix("unknown field `").and_then(|rest| rest.rsplit_once("`, expected"))
     else {
@@ -92,7 +94,7 @@ fn describe<'a>(message: &'a str, span: Span, report: &mut Report) -> Option<&'a
             .replace("a sequence", "a list");
         report
             .error(
-                "wrong-type",
+                Code::WrongType,
                 span,
                 message.replace(": map", ": table").replace(": sequence", ": list"),
             )
@@ -100,9 +102,9 @@ fn describe<'a>(message: &'a str, span: Span, report: &mut Report) -> Option<&'a
         return None;
     };
     let known: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
-    let Mistake { problem, fix } = Mistake::unknown("key", key, &known);
-    report.error("unknown-key", span, problem).help(fix);
-    nearest(key, known.into_iter())
+    let Mistake { problem, fix, meant } = Mistake::unknown("key", key, &known);
+    report.error(Code::UnknownKey, span, problem).help(fix);
+    meant
 }
 
 enum Mended {
@@ -175,7 +177,7 @@ fn refuse_controls(text: &str, span: Span, report: &mut Report) -> bool {
     let Some(control) = text.chars().find(|&c| is_control(c)) else { return false };
     report
         .error(
-            "control-character",
+            Code::ControlCharacter,
             span,
             format!("this holds the control character U+{:04X}", u32::from(control)),
         )

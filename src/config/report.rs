@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use annotate_snippets::Renderer;
 
+use super::code::Code;
 use super::diagnostic::{Diagnostic, Place, Severity};
 use super::source::{Source, Span};
 use super::value::Text;
@@ -17,7 +18,7 @@ pub(crate) const MOST_OF_A_KIND: usize = 100;
 pub(crate) struct Report {
     policy: Arc<Source>,
     diagnostics: Vec<Diagnostic>,
-    counts: BTreeMap<&'static str, usize>,
+    counts: BTreeMap<Code, usize>,
     errors: usize,
     warnings: usize,
     /// The tables from which a value had to be thrown away to read the rest.
@@ -36,19 +37,14 @@ impl Report {
         Self { policy, ..Self::default() }
     }
 
-    pub(crate) fn error(
-        &mut self,
-        code: &'static str,
-        span: Span,
-        message: impl AsRef<str>,
-    ) -> Detail<'_> {
+    pub(crate) fn error(&mut self, code: Code, span: Span, message: impl AsRef<str>) -> Detail<'_> {
         let policy = Arc::clone(&self.policy);
         self.add(Severity::Error, code, Some((&policy, span)), message.as_ref())
     }
 
     pub(crate) fn warning(
         &mut self,
-        code: &'static str,
+        code: Code,
         span: Span,
         message: impl AsRef<str>,
     ) -> Detail<'_> {
@@ -59,7 +55,7 @@ impl Report {
     /// An error about a key that was left out, unless it may be there and unreadable.
     pub(crate) fn missing(
         &mut self,
-        code: &'static str,
+        code: Code,
         span: Span,
         message: impl AsRef<str>,
     ) -> Detail<'_> {
@@ -82,7 +78,7 @@ impl Report {
     /// What `parse` makes of a value, or `None` with its mistake reported.
     pub(crate) fn parse<'a, T>(
         &mut self,
-        code: &'static str,
+        code: Code,
         text: &'a Text,
         parse: impl FnOnce(&'a str) -> Result<T, Mistake>,
     ) -> Option<T> {
@@ -96,7 +92,7 @@ impl Report {
     pub(crate) fn add(
         &mut self,
         severity: Severity,
-        code: &'static str,
+        code: Code,
         at: Option<(&Source, Span)>,
         message: &str,
     ) -> Detail<'_> {

@@ -18,12 +18,12 @@ pub(super) struct Block {
     pub(super) detaches: bool,
     /// On Netlify the last block that matches gives the whole header.
     pub(super) replaces: bool,
-    pub(super) said: Vec<Said>,
+    pub(super) given: Vec<TagDraft>,
 }
 
 /// What one audience is told, as a tag entry's keys.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct Said {
+pub(super) struct TagDraft {
     pub(super) crawler: Option<String>,
     pub(super) directives: Vec<String>,
     pub(super) custom: Vec<String>,
@@ -52,7 +52,7 @@ pub(super) fn read(text: &str, platform: Platform, notes: &mut Notes) -> Vec<Blo
                 Some(value) => block.add(field.line, value, notes),
             }
         }
-        block.said.iter_mut().for_each(|said| said.drop_contradicted(&block.line, notes));
+        block.given.iter_mut().for_each(|given| given.drop_contradicted(&block.line, notes));
         blocks.push(block);
     }
     faults.iter().for_each(|Fault { line, mistake }| notes.remark(*line, mistake.to_string()));
@@ -83,7 +83,7 @@ impl Block {
             route,
             detaches: false,
             replaces: false,
-            said: Vec::new(),
+            given: Vec::new(),
         })
     }
 
@@ -119,20 +119,20 @@ impl Block {
             }
         }
         let crawler = crawler.map(str::to_ascii_lowercase);
-        let said = match self.said.iter().position(|said| said.crawler == crawler) {
-            Some(at) => &mut self.said[at],
-            None => self.said.push_mut(Said { crawler, ..Said::default() }),
+        let given = match self.given.iter().position(|given| given.crawler == crawler) {
+            Some(at) => &mut self.given[at],
+            None => self.given.push_mut(TagDraft { crawler, ..TagDraft::default() }),
         };
         match parsed {
-            Ok(Directive::UnavailableAfter(_)) => said.directives.push(text.to_owned()),
-            Ok(_) => said.directives.push(text.to_ascii_lowercase()),
-            Err(_) => said.custom.push(text.to_owned()),
+            Ok(Directive::UnavailableAfter(_)) => given.directives.push(text.to_owned()),
+            Ok(_) => given.directives.push(text.to_ascii_lowercase()),
+            Err(_) => given.custom.push(text.to_owned()),
         }
         Ok(())
     }
 }
 
-impl Said {
+impl TagDraft {
     pub(super) fn is_empty(&self) -> bool {
         self.directives.is_empty() && self.custom.is_empty()
     }

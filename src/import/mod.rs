@@ -16,9 +16,10 @@ use std::path::Path;
 
 use self::notes::Notes;
 pub(crate) use self::notes::{Kind, Note};
-use self::robots::Robots;
+use self::robots::RobotsDraft;
 use self::sites::Sites;
 use self::write::{Owner, Text};
+use crate::config::code::Code;
 use crate::config::report::{MOST_OF_A_KIND, Report};
 use crate::config::source::Source;
 use crate::platform::{self, Platform};
@@ -60,7 +61,7 @@ pub(crate) struct Ambiguous {
 /// The files read so far.
 #[derive(Debug, Default)]
 pub(crate) struct Draft {
-    robots: Option<Robots>,
+    robots: Option<RobotsDraft>,
     header_files: Vec<Source>,
     notes: Notes,
 }
@@ -130,7 +131,7 @@ impl Draft {
                 "the file is UTF-16, in which crawlers find no rule; a policy serves its rules as UTF-8, so they take effect",
             );
         }
-        self.robots = Some(Robots::read(bytes, &mut self.notes)?);
+        self.robots = Some(RobotsDraft::read(bytes, &mut self.notes)?);
         Ok(())
     }
 
@@ -188,7 +189,7 @@ impl Draft {
         for diagnostic in report.diagnostics() {
             let owner = diagnostic.place.as_ref().and_then(|place| text.owner(place.line));
             let is_changed = match (diagnostic.code, owner) {
-                ("inherit-needed", Some(Owner::Group(at))) => {
+                (Code::InheritNeeded, Some(Owner::Group(at))) => {
                     stated += 1;
                     !std::mem::replace(&mut groups[at].stands_alone, true)
                 }

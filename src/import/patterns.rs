@@ -91,7 +91,7 @@ fn rewrite<'a>(
             }
             Some(new)
         }
-        Err(Mistake { problem, fix }) => {
+        Err(Mistake { problem, fix, .. }) => {
             let text = format!("`{}` is not in force as meant: {problem}; {fix}", shown(record));
             notes.mistake(record.line, text);
             respelt(rule.folder_allowed()?.as_str()).ok()

@@ -20,7 +20,7 @@ const RETIRED: [&str; 3] = ["noindex", "nofollow", "noarchive"];
 const MOST_MERGED_BYTES: usize = 8 * LARGEST_FILE;
 
 #[derive(Debug, Default)]
-pub(super) struct Robots {
+pub(super) struct RobotsDraft {
     /// The one for `*` comes first.
     pub(super) groups: Vec<Group>,
     pub(super) sitemaps: Vec<String>,
@@ -51,7 +51,7 @@ struct Run {
     extras: Extras,
 }
 
-impl Robots {
+impl RobotsDraft {
     pub(super) fn read(file: &[u8], notes: &mut Notes) -> Result<Self, Unusable> {
         if let Some(last) = parse::records(file).last().filter(|_| file.len() > LARGEST_FILE) {
             notes.mistake(

@@ -5,21 +5,22 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::headers::{Block, Said};
+use super::headers::{Block, TagDraft};
 use super::notes::{Line, Notes};
 use super::robots::keep_first;
 use super::route::WHOLE_SITE;
+use crate::config::code::Code;
 use crate::tags::directive::Flags;
 
 #[derive(Debug)]
 pub(super) struct Sites {
     /// The first, `main`, takes every other host.
-    pub(super) sites: Vec<Site>,
+    pub(super) sites: Vec<SiteDraft>,
     pub(super) tags: Vec<Tag>,
 }
 
 #[derive(Debug)]
-pub(super) struct Site {
+pub(super) struct SiteDraft {
     pub(super) name: String,
     pub(super) host: Option<String>,
 }
@@ -30,7 +31,7 @@ pub(super) struct Tag {
     pub(super) site: Option<usize>,
     pub(super) paths: Vec<String>,
     pub(super) except: Vec<String>,
-    pub(super) said: Said,
+    pub(super) given: TagDraft,
     pub(super) even_if_blocked: bool,
     lines: Vec<Line>,
 }
@@ -43,10 +44,10 @@ impl Sites {
         let mut used = HashSet::default();
         let mut tags: Vec<Tag> = Vec::new();
         let mut alike = HashMap::default();
-        for (position, block) in blocks.iter().enumerate().filter(|(_, it)| !it.said.is_empty()) {
+        for (position, block) in blocks.iter().enumerate().filter(|(_, it)| !it.given.is_empty()) {
             let later: Vec<_> = (detaching.iter())
                 .filter(|(at, other)| *at > position && other.route.may_overlap(&block.route))
-                .filter(|(_, other)| other.detaches || other.said != block.said)
+                .filter(|(_, other)| other.detaches || other.given != block.given)
                 .collect();
             let is_shared = block.route.host.is_none()
                 && later.iter().all(|(_, other)| other.route.host.is_none());
@@ -62,9 +63,9 @@ impl Sites {
                     except.push(other.route.glob.clone());
                 }
                 keep_first(&mut except);
-                for said in &block.said {
-                    let at = *alike.entry((site, except.clone(), said)).or_insert(tags.len());
-                    tags.resize_with(tags.len().max(at + 1), || Tag::new(site, &except, said));
+                for given in &block.given {
+                    let at = *alike.entry((site, except.clone(), given)).or_insert(tags.len());
+                    tags.resize_with(tags.len().max(at + 1), || Tag::new(site, &except, given));
                     tags[at].paths.push(block.route.glob.clone());
                     tags[at].lines.push(block.line.clone());
                 }
@@ -86,29 +87,29 @@ impl Sites {
     }
 }
 
-fn sites(blocks: &[Block]) -> Vec<Site> {
+fn sites(blocks: &[Block]) -> Vec<SiteDraft> {
     let mut hosts: Vec<String> = blocks.iter().filter_map(|it| it.route.host.clone()).collect();
     keep_first(&mut hosts);
-    let mut sites = vec![Site { name: "main".to_owned(), host: None }];
+    let mut sites = vec![SiteDraft { name: "main".to_owned(), host: None }];
     let mut taken: HashSet<String> = [sites[0].name.clone()].into_iter().collect();
     for host in hosts {
         let mut name = host.replace('*', "any").replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         while !taken.insert(name.clone()) {
             name.push('_');
         }
-        sites.push(Site { name, host: Some(host) });
+        sites.push(SiteDraft { name, host: Some(host) });
     }
     sites
 }
 
 impl Tag {
-    fn new(site: Option<usize>, except: &[String], said: &Said) -> Self {
+    fn new(site: Option<usize>, except: &[String], given: &TagDraft) -> Self {
         let (paths, lines) = Default::default();
         Self {
             site,
             paths,
             except: except.to_vec(),
-            said: said.clone(),
+            given: given.clone(),
             even_if_blocked: false,
             lines,
         }
@@ -116,24 +117,24 @@ impl Tag {
 
     /// Keeps the present meaning where the check `code` refuses this entry. Returns whether that
     /// changed anything.
-    pub(super) fn accept(&mut self, code: &str, notes: &mut Notes) -> bool {
-        let before = (self.even_if_blocked, self.said.clone());
+    pub(super) fn accept(&mut self, code: Code, notes: &mut Notes) -> bool {
+        let before = (self.even_if_blocked, self.given.clone());
         let text = match code {
-            "noindex-blocked" => {
+            Code::NoindexBlocked => {
                 self.even_if_blocked = true;
                 "robots.txt bans pages that get this noindex, so crawlers never read it there; kept with `even_if_blocked = true`, but the ban should probably go"
             }
-            "lifts-another-rule" => {
-                self.said.remove(Flags::PERMISSIVE);
+            Code::LiftsAnotherRule => {
+                self.given.remove(Flags::PERMISSIVE);
                 "`index`, `follow` and `all` are left out, as they cannot lift another block's restriction; if that was meant, list this path in the other entry's `except`"
             }
-            "matches-nothing" => {
-                self.said = Said::default();
+            Code::MatchesNothing => {
+                self.given = TagDraft::default();
                 "this block is left out, as a later one takes it back everywhere"
             }
             _ => return false,
         };
         self.lines.iter().for_each(|line| notes.remark_at(line, text));
-        before != (self.even_if_blocked, self.said.clone())
+        before != (self.even_if_blocked, self.given.clone())
     }
 }

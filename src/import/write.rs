@@ -1,6 +1,6 @@
 //! Lays a policy out as a person would, and remembers which entry each line belongs to.
 
-use super::robots::{Group, Robots};
+use super::robots::{Group, RobotsDraft};
 use super::sites::{Sites, Tag};
 
 /// A longer list is written one item to a line.
@@ -36,7 +36,12 @@ pub(crate) fn list(key: &str, items: &[String]) -> String {
     }
 }
 
-pub(super) fn policy(robots: Option<&Robots>, sites: &Sites, content: &str, hints: &str) -> Text {
+pub(super) fn policy(
+    robots: Option<&RobotsDraft>,
+    sites: &Sites,
+    content: &str,
+    hints: &str,
+) -> Text {
     let mut text = Text::default();
     let shared = if sites.sites.len() == 1 { "site.main" } else { "all_sites" };
     for (position, site) in sites.sites.iter().enumerate() {
@@ -85,14 +90,14 @@ impl Text {
     }
 
     fn tags(&mut self, table: &str, tags: &[Tag], site: Option<usize>) {
-        let own = tags.iter().enumerate().filter(|(_, it)| it.site == site && !it.said.is_empty());
+        let own = tags.iter().enumerate().filter(|(_, it)| it.site == site && !it.given.is_empty());
         for (position, tag) in own {
             self.table(&format!("[[{table}.tag]]"), Some(Owner::Tag(position)));
             self.push(&list("paths", &tag.paths));
             self.push(&list("except", &tag.except));
-            self.push(&list("crawlers", tag.said.crawler.as_slice()));
-            self.push(&list("directives", &tag.said.directives));
-            self.push(&list("custom_directives", &tag.said.custom));
+            self.push(&list("crawlers", tag.given.crawler.as_slice()));
+            self.push(&list("directives", &tag.given.directives));
+            self.push(&list("custom_directives", &tag.given.custom));
             if tag.even_if_blocked {
                 self.push(
                     "# robots.txt bans pages here, so crawlers never read their noindex and can still list them.\n\

@@ -7,7 +7,7 @@ use http::header::{
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 
 use crate::pattern::field;
-use crate::policy::robots::Robots;
+use crate::policy::robots::GeneratedRobots;
 
 const PLAIN_TEXT: HeaderValue = HeaderValue::from_static("text/plain; charset=utf-8");
 
@@ -46,7 +46,7 @@ pub(crate) fn is_conditional(fields: &HeaderMap) -> bool {
 
 /// Takes the request's fields, and reuses their map for the response.
 pub(super) fn robots_txt(
-    robots: &Robots,
+    robots: &GeneratedRobots,
     method: &Method,
     fields: &mut HeaderMap,
 ) -> Response<Bytes> {

@@ -9,7 +9,7 @@ use super::validators::{self, Marker};
 use super::{answer, link};
 use crate::pattern::media::Media;
 use crate::policy::Policy;
-use crate::policy::decision::{Applying, Decision};
+use crate::policy::decision::{AppliedRules, Decision};
 use crate::tags::X_ROBOTS_TAG;
 use crate::tags::set::TagSet;
 
@@ -93,10 +93,10 @@ impl Exchange {
         policy: &Policy,
         status: StatusCode,
         fields: &mut HeaderMap,
-    ) -> Applying {
+    ) -> AppliedRules {
         let decision = &self.decision;
         if !decision.could_apply() {
-            return Applying::default();
+            return AppliedRules::default();
         }
         if let Some(marker) = &self.marker {
             marker.mark(status, fields);
@@ -115,7 +115,7 @@ impl Exchange {
         let value = |name: HeaderName| fields.get(name).map_or(&[][..], HeaderValue::as_bytes);
         let media = (depends_on_type && status.is_success())
             .then(|| Media::new(value(CONTENT_TYPE), value(CONTENT_DISPOSITION), &decision.ending));
-        let applying = decision.applying(policy, media.as_ref());
+        let applied = decision.applied(policy, media.as_ref());
         let has_origin_tags = fields.contains_key(X_ROBOTS_TAG);
         // A cache replaces its stored field with this one (RFC 9111 3.2), so it is whole or absent.
         let is_partly_known = match status {
@@ -125,15 +125,15 @@ impl Exchange {
             StatusCode::PARTIAL_CONTENT => {
                 self.resumes
                     && !fields.contains_key(CONTENT_TYPE)
-                    && applying.positions().count() < decision.selected().count()
+                    && applied.positions().count() < decision.selected().count()
             }
             _ => false,
         };
         if is_partly_known {
             fields.remove(X_ROBOTS_TAG);
-            return Applying::default();
+            return AppliedRules::default();
         }
-        if !applying.is_empty() {
+        if !applied.is_empty() {
             let origin = has_origin_tags.then(|| {
                 let said = TagSet::from_lines(
                     fields
@@ -144,10 +144,10 @@ impl Exchange {
                 fields.remove(X_ROBOTS_TAG);
                 said
             });
-            for line in applying.lines(policy, origin) {
+            for line in applied.lines(policy, origin) {
                 fields.append(X_ROBOTS_TAG, line);
             }
         }
-        applying
+        applied
     }
 }

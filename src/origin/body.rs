@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::connection::Connection;
 use super::failure::Failure;
 use super::folder::FileBody;
-use super::pool::{Pooled, Shelf};
+use super::pool::{IdleList, Pooled};
 
 /// A body that is cut short ends in an error, never as if it were whole.
 pub(crate) enum Body {
@@ -56,7 +56,7 @@ impl http_body::Body for Body {
 pub(crate) struct RemoteBody {
     incoming: Incoming,
     pooled: Option<Pooled>,
-    shelf: Arc<Shelf>,
+    idle_list: Arc<IdleList>,
     /// How long the origin may be silent, and the name of that timeout.
     patience: (Duration, &'static str),
     waiting_since: Option<Instant>,
@@ -67,13 +67,13 @@ impl RemoteBody {
     pub(super) fn new(
         incoming: Incoming,
         pooled: Pooled,
-        shelf: Arc<Shelf>,
+        idle_list: Arc<IdleList>,
         patience: (Duration, &'static str),
     ) -> Self {
         Self {
             incoming,
             pooled: Some(pooled),
-            shelf,
+            idle_list,
             patience,
             waiting_since: None,
             has_ended: false,
@@ -106,7 +106,7 @@ impl Drop for RemoteBody {
         if let Some(pooled) =
             self.pooled.take().filter(|_| self.has_ended || self.incoming.is_end_stream())
         {
-            self.shelf.put(pooled);
+            self.idle_list.put(pooled);
         }
     }
 }

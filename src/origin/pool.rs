@@ -36,9 +36,9 @@ pub(super) struct Pooled {
 
 /// One worker's idle connections. Only the sweep ever contends for the lock.
 #[derive(Default)]
-pub(super) struct Shelf(Mutex<Vec<Pooled>>);
+pub(super) struct IdleList(Mutex<Vec<Pooled>>);
 
-impl Shelf {
+impl IdleList {
     /// Keeps a connection whose response has ended, if it can take another request.
     pub(super) fn put(&self, mut pooled: Pooled) {
         if pooled.last_request < pooled.opened + LONGEST_LIFE && pooled.connection.is_ready() {
@@ -61,7 +61,7 @@ impl Shelf {
 
 pub(crate) struct Pool {
     endpoint: Endpoint,
-    shelves: Vec<Arc<Shelf>>,
+    idle_lists: Vec<Arc<IdleList>>,
 }
 
 impl std::fmt::Debug for Pool {
@@ -72,7 +72,7 @@ impl std::fmt::Debug for Pool {
 
 impl Pool {
     pub(crate) fn new(endpoint: Endpoint, workers: usize) -> Self {
-        Self { endpoint, shelves: std::iter::repeat_with(Arc::default).take(workers).collect() }
+        Self { endpoint, idle_lists: std::iter::repeat_with(Arc::default).take(workers).collect() }
     }
 
     /// Sends `head`, with a path as its target and its own Host, from the runtime of `worker`.
@@ -83,11 +83,11 @@ impl Pool {
         body: Option<Incoming>,
         timeouts: &Timeouts,
     ) -> Result<Response<Body>, Failure> {
-        let shelf = &self.shelves[worker];
+        let idle_list = &self.idle_lists[worker];
         let (mut body, progress) = body.map(RequestBody::new).unzip();
         let is_repeatable = body.is_none() && head.method.is_idempotent();
         let mut reused =
-            shelf.take().filter(|it| is_repeatable || it.last_request.elapsed() < SURELY_OPEN);
+            idle_list.take().filter(|it| is_repeatable || it.last_request.elapsed() < SURELY_OPEN);
         loop {
             // An origin may close an idle connection just as it is reused (RFC 9112 9.3.1).
             let may_retry = reused.is_some() && is_repeatable;
@@ -104,7 +104,7 @@ impl Pool {
                     .map_or_else(|| response_limit(sent, timeouts), |it| it.limit(timeouts))
             };
             match pooled.connection.send(request, limit).await {
-                Ok(response) => return Ok(streaming(response, pooled, shelf, timeouts)),
+                Ok(response) => return Ok(streaming(response, pooled, idle_list, timeouts)),
                 Err(failure) if may_retry && failure.is_silence() => {}
                 Err(_) if progress.as_ref().is_some_and(Progress::client_failed) => {
                     return Err(Failure::Request(StatusCode::BAD_REQUEST));
@@ -117,8 +117,8 @@ impl Pool {
     /// Closes the connections that the origin has closed or that have been idle for long.
     pub(crate) fn sweep(&self) {
         let now = Instant::now();
-        for shelf in &self.shelves {
-            shelf.lock().retain_mut(|pooled| {
+        for idle_list in &self.idle_lists {
+            idle_list.lock().retain_mut(|pooled| {
                 now < pooled.last_request + LONGEST_IDLE && pooled.connection.is_ready()
             });
         }
@@ -134,7 +134,7 @@ impl Pool {
 fn streaming(
     response: Response<Incoming>,
     pooled: Pooled,
-    shelf: &Arc<Shelf>,
+    idle_list: &Arc<IdleList>,
     timeouts: &Timeouts,
 ) -> Response<Body> {
     let has_no_length = http_body::Body::size_hint(response.body()).exact().is_none();
@@ -147,6 +147,6 @@ fn streaming(
             false => (timeouts.origin_stall, "origin_stall"),
         };
     response.map(|incoming| {
-        Body::Remote(RemoteBody::new(incoming, pooled, Arc::clone(shelf), patience))
+        Body::Remote(RemoteBody::new(incoming, pooled, Arc::clone(idle_list), patience))
     })
 }

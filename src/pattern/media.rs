@@ -181,14 +181,13 @@ fn unknown_kind(name: &str) -> Mistake {
     let meant = meant
         .or_else(|| by_extension(bare.as_bytes()))
         .or_else(|| nearest(bare, kinds.iter().copied()));
-    let fix = match meant {
-        Some(meant) => format!("did you mean `{meant}`?"),
-        None => format!(
-            "use a media type such as `application/pdf`, or one of `{}`",
-            kinds.join("`, `")
-        ),
+    let problem = format!("unknown type `{name}`");
+    let Some(meant) = meant else {
+        let kinds = kinds.join("`, `");
+        let fix = format!("use a media type such as `application/pdf`, or one of `{kinds}`");
+        return Mistake::new(problem, fix);
     };
-    Mistake::new(format!("unknown type `{name}`"), fix)
+    Mistake::misspelt(problem, meant)
 }
 
 /// The end of a file's name that tells its type: `.pdf`, or `.pdf.gz` for a packed twin.

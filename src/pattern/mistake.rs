@@ -8,20 +8,27 @@ use std::borrow::Cow;
 pub(crate) struct Mistake {
     pub(crate) problem: String,
     pub(crate) fix: String,
+    /// The text that was probably meant, where the fix is only to write that.
+    pub(crate) meant: Option<String>,
 }
 
 impl Mistake {
     pub(crate) fn new(problem: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { problem: problem.into(), fix: fix.into() }
+        Self { problem: problem.into(), fix: fix.into(), meant: None }
+    }
+
+    pub(crate) fn misspelt(problem: impl Into<String>, meant: &str) -> Self {
+        let fix = format!("did you mean `{meant}`?");
+        Self { meant: Some(meant.to_owned()), ..Self::new(problem, fix) }
     }
 
     /// A word that is not among `known`: offers the nearest one, or else lists them all.
     pub(crate) fn unknown(what: &str, word: &str, known: &[&str]) -> Self {
-        let fix = match nearest(word, known.iter().copied()) {
-            Some(meant) => format!("did you mean `{meant}`?"),
-            None => format!("use one of `{}`", known.join("`, `")),
-        };
-        Self::new(format!("unknown {what} `{word}`"), fix)
+        let problem = format!("unknown {what} `{word}`");
+        match nearest(word, known.iter().copied()) {
+            Some(meant) => Self::misspelt(problem, meant),
+            None => Self::new(problem, format!("use one of `{}`", known.join("`, `"))),
+        }
     }
 }
 

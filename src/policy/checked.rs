@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::outline::Outline;
 use super::{Policy, compile, lint};
+use crate::config::code::Code;
 use crate::config::diagnostic::Severity;
 use crate::config::document::{Document, LARGEST_POLICY_MIB};
 use crate::config::report::Report;
@@ -42,7 +43,7 @@ impl Checked {
         report
             .add(
                 Severity::Error,
-                "unreadable-policy",
+                Code::UnreadablePolicy,
                 None,
                 &format!("cannot use {}: {error}", path.display()),
             )

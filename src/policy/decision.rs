@@ -87,11 +87,11 @@ impl Decision {
     }
 
     /// Keeps only the rules that hold for a response; `media` is `None` unless it is a success.
-    pub(crate) fn applying(&self, policy: &Policy, media: Option<&Media<'_>>) -> Applying {
+    pub(crate) fn applied(&self, policy: &Policy, media: Option<&Media<'_>>) -> AppliedRules {
         let holds = |&rule: &u32| policy.rules[rule as usize].effect.applies_to(media);
         let mut bundles = SmallVec::new();
         self.sitewide.iter().for_each(|it| it.collect(media, &mut bundles));
-        Applying { rules: self.rules.iter().copied().filter(holds).collect(), bundles }
+        AppliedRules { rules: self.rules.iter().copied().filter(holds).collect(), bundles }
     }
 
     /// A hash of what this URL's rules do. Their names and order are no part of it.
@@ -107,12 +107,12 @@ impl Decision {
 
 /// The rules that one response gets.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Applying {
+pub(crate) struct AppliedRules {
     rules: SmallVec<[u32; 8]>,
     bundles: SmallVec<[Arc<Bundle>; 1]>,
 }
 
-impl Applying {
+impl AppliedRules {
     pub(crate) fn is_empty(&self) -> bool {
         self.rules.is_empty() && self.bundles.is_empty()
     }

@@ -225,7 +225,7 @@ fn standing((checked, site): (&Checked, usize), example: &Example, crawler: &str
 /// What every client is sent, each part under its name.
 fn sent((checked, site): (&Checked, usize), example: &Example) -> [(&'static str, String); 4] {
     let verdict = checked.policy.verdict(site, &example.target, "*", example.media_type.as_deref());
-    let lines = verdict.applying.lines(&checked.policy, None);
+    let lines = verdict.applied.lines(&checked.policy, None);
     let lines: Vec<_> = lines.iter().filter_map(|line| line.to_str().ok()).collect();
     let or_none = |text: String| if text.is_empty() { "none".to_owned() } else { text };
     // The rules show as verdicts, so this is the rest of the file.

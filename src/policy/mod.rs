@@ -24,7 +24,7 @@ use annotate_snippets::Renderer;
 use self::canonical::Canonicals;
 use self::checked::{Checked, Unreadable};
 use self::matcher::Matcher;
-use self::robots::Robots;
+use self::robots::GeneratedRobots;
 use self::rule::TagRule;
 use crate::config::diagnostic::Diagnostic;
 use crate::config::report::Report;
@@ -63,7 +63,7 @@ pub(crate) struct Site {
     /// The public URL, with no final slash.
     pub(crate) url: Option<String>,
     /// `None` where the origin's robots.txt passes through.
-    pub(crate) robots: Option<Arc<Robots>>,
+    pub(crate) robots: Option<Arc<GeneratedRobots>>,
     pub(crate) drops_origin_tags: bool,
     pub(crate) policy_etags: bool,
     matcher: Matcher,

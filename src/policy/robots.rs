@@ -26,7 +26,7 @@ pub(crate) struct Written {
 }
 
 #[derive(Debug)]
-pub(crate) struct Robots {
+pub(crate) struct GeneratedRobots {
     pub(crate) file: RobotsTxt<Written>,
     pub(crate) text: Bytes,
     pub(crate) etag: HeaderValue,
@@ -38,7 +38,7 @@ pub(crate) struct Robots {
     enforced: HashMap<String, Arc<Rules<Written>>>,
 }
 
-impl Robots {
+impl GeneratedRobots {
     /// `enforced` gives, by a group's name, the bans that its readers are held to and all its allows.
     pub(super) fn new(
         file: RobotsTxt<Written>,

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Policy;
-use super::decision::{Applying, Decision};
+use super::decision::{AppliedRules, Decision};
 use super::robots::Written;
 use crate::pattern::media::{self, Media};
 use crate::pattern::path::split_target;
@@ -41,7 +41,7 @@ pub(crate) struct Verdict<'a> {
     pub(crate) decision: Decision,
     /// The type that the response was taken to have.
     pub(crate) media_type: &'a str,
-    pub(crate) applying: Applying,
+    pub(crate) applied: AppliedRules,
     /// `None` where robots.txt is the origin's.
     pub(crate) crawlable: Option<bool>,
     pub(crate) robots_rule: Option<&'a Rule<Written>>,
@@ -66,10 +66,10 @@ impl Policy {
         let media_type = media_type
             .or_else(|| media::of_page(decision.ending.extension()))
             .unwrap_or("text/html");
-        let applying = decision
-            .applying(self, Some(&Media::new(media_type.as_bytes(), b"", &decision.ending)));
+        let applied =
+            decision.applied(self, Some(&Media::new(media_type.as_bytes(), b"", &decision.ending)));
         let hides = |&rule: &usize| self.rules[rule].effect.tags.hides_from(crawler);
-        let noindex_rule = applying.positions().find(hides);
+        let noindex_rule = applied.positions().find(hides);
         let robots = self.sites[site].robots.as_ref();
         let robots_rule = robots.and_then(|robots| robots.file.deciding(crawler, target));
         let crawlable = robots.map(|_| robots_rule.is_none_or(|rule| rule.allow));
@@ -80,7 +80,7 @@ impl Policy {
         Verdict {
             decision,
             media_type,
-            applying,
+            applied,
             crawlable,
             robots_rule,
             is_refused,

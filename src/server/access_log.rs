@@ -18,7 +18,7 @@ use super::writer::LineWriter;
 use crate::config::json;
 use crate::config::settings::LogTarget;
 use crate::policy::Policy;
-use crate::policy::decision::Applying;
+use crate::policy::decision::AppliedRules;
 use crate::tags::X_ROBOTS_TAG;
 
 #[derive(Debug)]
@@ -86,7 +86,7 @@ impl AccessLog {
         request: &Summary,
         policy: &Policy,
         site: Option<usize>,
-        applying: &Applying,
+        applied: &AppliedRules,
         response: &Response<B>,
     ) {
         thread_local! {
@@ -116,7 +116,7 @@ impl AccessLog {
                     .iter()
                     .map(text)
                     .collect::<SmallVec<[_; 4]>>(),
-                rules: &applying
+                rules: &applied
                     .rules(policy)
                     .map(|rule| &*rule.label)
                     .collect::<SmallVec<[_; 4]>>(),

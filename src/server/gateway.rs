@@ -59,13 +59,13 @@ pub(super) fn handle(
                 }
             }
         };
-        let applying = exchange.finish(policy, reply.status(), reply.headers_mut());
+        let applied = exchange.finish(policy, reply.status(), reply.headers_mut());
         if let Some(summary) = &summary {
             if let Some(log) = &*shared.access_log.load() {
-                log.record(summary, policy, site.ok(), &applying, &reply);
+                log.record(summary, policy, site.ok(), &applied, &reply);
             }
             if server.listeners.admin.is_some() {
-                shared.metrics.record(summary, policy, site.ok(), &applying, reply.status());
+                shared.metrics.record(summary, policy, site.ok(), &applied, reply.status());
             }
         }
         let site = site.ok().map(|site| Arc::clone(&policy.sites[site].name));

@@ -13,7 +13,7 @@ use prometheus_client::registry::Registry;
 
 use super::request::Summary;
 use crate::policy::Policy;
-use crate::policy::decision::Applying;
+use crate::policy::decision::AppliedRules;
 use crate::robots::agent;
 use crate::snapshot::Snapshot;
 
@@ -127,11 +127,11 @@ impl Metrics {
         request: &Summary,
         policy: &Policy,
         site: Option<usize>,
-        applying: &Applying,
+        applied: &AppliedRules,
         status: StatusCode,
     ) {
         let site = site.map(|site| Arc::clone(&policy.sites[site].name)).unwrap_or_default();
-        for rule in applying.rules(policy) {
+        for rule in applied.rules(policy) {
             self.rule_hits
                 .get_or_create(&[("site", site.clone()), ("rule", Arc::clone(&rule.label))])
                 .inc();

@@ -9,6 +9,7 @@ use rustls::sign::CertifiedKey;
 use x509_parser::extensions::GeneralName;
 
 use super::pem;
+use crate::config::code::Code;
 use crate::config::report::Report;
 use crate::config::settings::CertificateFiles;
 
@@ -66,7 +67,7 @@ impl Certificate {
         let file = files.chain.display().to_string();
         let Ok((_, leaf)) = x509_parser::parse_x509_certificate(&chain[0]) else {
             (report.error(
-                "bad-certificate",
+                Code::BadCertificate,
                 files.chain.span,
                 format!("the certificate in `{file}` is damaged"),
             ))
@@ -86,7 +87,7 @@ impl Certificate {
             Timestamp::from_second(leaf.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX);
         if expires < Timestamp::now() {
             (report.warning(
-                "expired-certificate",
+                Code::ExpiredCertificate,
                 files.chain.span,
                 format!("the certificate in `{file}` expired at {expires}"),
             ))
@@ -100,7 +101,7 @@ impl Certificate {
                     other => format!("cannot be used ({other}) with"),
                 };
                 report
-                    .error("key-mismatch", files.key.span, format!("the key in `{}` {problem} the certificate in `{file}`", files.key.display()))
+                    .error(Code::KeyMismatch, files.key.span, format!("the key in `{}` {problem} the certificate in `{file}`", files.key.display()))
                     .help("use the key that this certificate was issued for, and put the site's own certificate first in the chain");
                 None
             }

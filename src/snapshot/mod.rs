@@ -11,6 +11,7 @@ use std::path::Path;
 
 pub(crate) use self::certificates::Certificates;
 use self::origins::Pools;
+use crate::config::code::Code;
 use crate::config::report::Report;
 use crate::config::settings::ServerSettings;
 use crate::origin::{Folder, Origin};
@@ -105,7 +106,7 @@ impl Snapshot {
         ];
         for (key, _, span) in changes.into_iter().filter(|(_, is_changed, _)| *is_changed) {
             (report.missing(
-                "needs-restart",
+                Code::NeedsRestart,
                 span.unwrap_or_default(),
                 format!("`{key}` has changed, and a reload cannot apply that"),
             ))

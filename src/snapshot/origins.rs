@@ -8,6 +8,7 @@ use rustls::ClientConfig;
 use rustls::pki_types::CertificateDer;
 
 use super::pem;
+use crate::config::code::Code;
 use crate::config::document::Document;
 use crate::config::report::Report;
 use crate::config::settings::{Content, OriginSettings};
@@ -47,7 +48,7 @@ impl Pools {
             // An origin that was refused has its own error.
             None if document.file.site[site].origin.is_some() => None,
             None => {
-                (report.missing("no-origin", site.span, format!("site `{site}` has nothing to serve")))
+                (report.missing(Code::NoOrigin, site.span, format!("site `{site}` has nothing to serve")))
                     .help("add `origin = \"http://127.0.0.1:9000\"` or `root = \"public\"`; `check --policy-only` needs neither");
                 None
             }
@@ -94,7 +95,7 @@ impl Pools {
                         origin.extra_roots.as_ref().map_or(origin.url.span, |file| file.span);
                     report
                         .error(
-                            "bad-certificate",
+                            Code::BadCertificate,
                             span,
                             format!("cannot trust these roots: {error}"),
                         )

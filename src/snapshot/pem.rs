@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use rustls::pki_types::pem::{Error, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use crate::config::code::Code;
 use crate::config::report::Report;
 use crate::config::source::Source;
 use crate::config::value::At;
@@ -55,7 +56,7 @@ fn read<T>(
     };
     report
         .error(
-            "bad-certificate",
+            Code::BadCertificate,
             file.span,
             format!("cannot read the {what} in `{}`: {problem}", file.display()),
         )

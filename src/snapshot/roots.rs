@@ -3,6 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use crate::config::code::Code;
 use crate::config::report::Report;
 use crate::config::settings::{Content, LogTarget};
 use crate::config::value::At;
@@ -22,7 +23,7 @@ pub(super) fn check(checked: &Checked, policy_file: &Path, report: &mut Report) 
             place.as_deref().and_then(|it| if it.exists() { Some(it) } else { it.parent() });
         if written.is_none_or(|it| rustix::fs::access(it, rustix::fs::Access::WRITE_OK).is_err()) {
             (report.error(
-                "bad-log",
+                Code::BadLog,
                 *span,
                 format!("`{}` is not a file that this user can write", log.display()),
             ))
@@ -42,7 +43,11 @@ pub(super) fn check(checked: &Checked, policy_file: &Path, report: &mut Report) 
                 .filter(|it| !Folder::hides(it.as_os_str().as_bytes()))
             {
                 report
-                    .error("root-serves-secret", root.span, format!("this root would serve {what}"))
+                    .error(
+                        Code::RootServesSecret,
+                        root.span,
+                        format!("this root would serve {what}"),
+                    )
                     .example(&format!("/{}", inside.display()), "would be open to anyone")
                     .help("keep the site in a folder of its own, as in `root = \"public\"`");
             }
@@ -53,7 +58,7 @@ pub(super) fn check(checked: &Checked, policy_file: &Path, report: &mut Report) 
 fn real_folder(folder: &At<PathBuf>, report: &mut Report) -> Option<PathBuf> {
     let real = folder.read_dir().and_then(|_| folder.canonicalize());
     real.map_err(|error| {
-        (report.error("bad-folder", folder.span, format!("cannot open the folder `{}`: {error}", folder.display())))
+        (report.error(Code::BadFolder, folder.span, format!("cannot open the folder `{}`: {error}", folder.display())))
             .help("the name is relative to the policy file, and the user that crawlgate runs as must be able to read it");
     })
     .ok()

@@ -182,12 +182,13 @@ fn names() -> impl Iterator<Item = &'static str> {
 fn unknown(text: &str, name: &str) -> Mistake {
     let value = text.split_once(':').map(|(_, value)| value.trim());
     let first_word = name.split([' ', '=', ';']).next().unwrap_or(name);
+    let problem = format!("unknown directive `{text}`");
     let fix = match (value, nearest(name, names())) {
         (Some(value), None) if is_known(value) => {
             format!("write `{value}`, with `crawlers = \"{name}\"` in the entry")
         }
         (Some(value), Some(meant)) if VALUED.contains(&meant) => {
-            format!("did you mean `{meant}:{value}`?")
+            return Mistake::misspelt(problem, &format!("{meant}:{value}"));
         }
         _ if first_word != name && VALUED.contains(&first_word) => {
             format!("write `{first_word}:` before the value")
@@ -195,11 +196,11 @@ fn unknown(text: &str, name: &str) -> Mistake {
         _ if first_word != name && is_known(first_word) => {
             "separate directives with commas".to_owned()
         }
-        (_, Some(meant)) => format!("did you mean `{meant}`?"),
+        (_, Some(meant)) => return Mistake::misspelt(problem, meant),
         (_, None) => format!(
             "use one of `{}`; `custom_directives` sends any other as written",
             names().collect::<Vec<_>>().join("`, `")
         ),
     };
-    Mistake::new(format!("unknown directive `{text}`"), fix)
+    Mistake::new(problem, fix)
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
+use crate::config::code::Code;
 use crate::config::document::Document;
 use crate::config::file::{ServerTable, TimeoutsTable};
 use crate::config::report::Report;
@@ -70,7 +71,7 @@ impl ServerSettings {
                 }
                 _ => report
                     .missing(
-                        "missing-key",
+                        Code::MissingKey,
                         entry.span,
                         "a certificate needs both `chain` and `key`",
                     )
@@ -79,7 +80,7 @@ impl ServerSettings {
         }
         if let Some(address) = table.listen_tls.first().filter(|_| table.certificate.is_empty()) {
             report
-                .missing("missing-key", address.span, "`listen_tls` needs a certificate")
+                .missing(Code::MissingKey, address.span, "`listen_tls` needs a certificate")
                 .help("add a `[[server.certificate]]` with `chain` and `key`");
         }
         let log_target = |name: &Text| match name.to_ascii_lowercase().as_str() {
@@ -95,12 +96,12 @@ impl ServerSettings {
             workers: count(table.workers, 1024, report),
             max_connections: count(table.max_connections, 10_000_000, report).unwrap_or(20_000),
             access_log: (table.access_log.as_ref()).and_then(|name| {
-                Some(name.with(report.parse("bad-value", name, |_| log_target(name))?))
+                Some(name.with(report.parse(Code::BadValue, name, |_| log_target(name))?))
             }),
             trusted_proxies: table
                 .trusted_proxies
                 .iter()
-                .filter_map(|it| report.parse("bad-address", it, network))
+                .filter_map(|it| report.parse(Code::BadAddress, it, network))
                 .collect(),
             acme_webroot: table.acme_webroot.as_ref().map(file),
             timeouts: Timeouts::new(&table.timeouts, report),
@@ -119,15 +120,19 @@ impl Listeners {
         let mut read = |texts: &[Text]| {
             let mut addresses = Vec::new();
             for text in texts {
-                let Some(address) = report.parse("bad-address", text, socket_address) else {
+                let Some(address) = report.parse(Code::BadAddress, text, socket_address) else {
                     continue;
                 };
                 if let Some(first) =
                     taken.iter().find(|first| first.value == address && address.port() != 0)
                 {
-                    (report.error("bad-address", text.span, format!("{address} is listed twice")))
-                        .related(first.span, "first here")
-                        .help("give each listener an address of its own");
+                    (report.error(
+                        Code::BadAddress,
+                        text.span,
+                        format!("{address} is listed twice"),
+                    ))
+                    .related(first.span, "first here")
+                    .help("give each listener an address of its own");
                 }
                 taken.push(text.with(address));
                 addresses.push(address);
@@ -148,7 +153,7 @@ impl Listeners {
 impl Timeouts {
     fn new(table: &TimeoutsTable, report: &mut Report) -> Self {
         let mut read = |text: &Option<Text>, default_seconds| {
-            let given = text.as_ref().and_then(|text| report.parse("bad-value", text, duration));
+            let given = text.as_ref().and_then(|text| report.parse(Code::BadValue, text, duration));
             given.unwrap_or(Duration::from_secs(default_seconds))
         };
         Self {
@@ -175,7 +180,7 @@ fn count(given: Option<At<u32>>, most: u32, report: &mut Report) -> Option<usize
     let given = given?;
     if !(1..=most).contains(&given.value) {
         report
-            .error("bad-value", given.span, format!("{given} is out of range"))
+            .error(Code::BadValue, given.span, format!("{given} is out of range"))
             .help(format!("write 1 to {most}, or leave the key out"));
     }
     Some(given.value as usize)

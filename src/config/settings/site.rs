@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use url::{Host, Url};
 
+use crate::config::code::Code;
 use crate::config::document::Document;
 use crate::config::file::SiteTable;
 use crate::config::report::Report;
@@ -34,7 +35,7 @@ impl SiteSettings {
     pub(super) fn new(table: &SiteTable, document: &Document, report: &mut Report) -> Self {
         if let (Some(origin), Some(root)) = (&table.origin, &table.root) {
             (report.error(
-                "origin-and-root",
+                Code::OriginAndRoot,
                 root.span,
                 "a site has an `origin` or a `root`, not both",
             ))
@@ -45,7 +46,7 @@ impl SiteSettings {
             table.origin.as_ref().is_some_and(|url| url.to_ascii_lowercase().starts_with("https:"));
         if let Some(roots) = table.origin_ca.as_ref().filter(|_| !is_https) {
             (report.missing(
-                "bad-value",
+                Code::BadValue,
                 roots.span,
                 "`origin_ca` is for an HTTPS origin, and this site has none",
             ))
@@ -57,7 +58,7 @@ impl SiteSettings {
             .filter(|_| server.listen_tls.is_empty() && server.trusted_proxies.is_empty())
         {
             (report.warning(
-                "redirect-loop",
+                Code::RedirectLoop,
                 redirect.span,
                 "no request can count as HTTPS, so every one is redirected",
             ))
@@ -72,13 +73,13 @@ impl SiteSettings {
 impl OriginSettings {
     fn new(table: &SiteTable, document: &Document, report: &mut Report) -> Option<Self> {
         let text = table.origin.as_ref()?;
-        let url = report.parse("bad-url", text, base_url)?;
+        let url = report.parse(Code::BadUrl, text, base_url)?;
         let is_named = matches!(url.host(), Some(Host::Domain(name)) if name != "localhost");
         if let Some(page) =
             table.must_index.first().filter(|_| is_named && table.origin_tags.is_none())
         {
             report
-                .missing("origin-tags-unstated", text.span, "this origin may send a noindex of its own, as hosting platforms do on their own host names")
+                .missing(Code::OriginTagsUnstated, text.span, "this origin may send a noindex of its own, as hosting platforms do on their own host names")
                 .related(page.span, "this page must stay in search")
                 .help("add `origin_tags = \"drop\"`, or `origin_tags = \"keep\"` if the origin's X-Robots-Tag is meant for this site");
         }

@@ -2,6 +2,7 @@
 
 use super::site::on_site;
 use super::tag::TagCompiler;
+use crate::config::code::Code;
 use crate::config::file::CanonicalEntry;
 use crate::config::report::Report;
 use crate::config::value::At;
@@ -18,13 +19,17 @@ pub(super) fn compile(
 ) -> Option<(CanonicalRule, CanonicalOutline)> {
     let except = tags.globs(&entry.except, report);
     let (Some(from_text), Some(to)) = (&entry.from, &entry.to) else {
-        (report.missing("missing-key", entry.span, "a canonical entry needs both `from` and `to`"))
-            .help("for example, `from = \"/{page...}.md\"` and `to = \"/{page}/\"`");
+        (report.missing(
+            Code::MissingKey,
+            entry.span,
+            "a canonical entry needs both `from` and `to`",
+        ))
+        .help("for example, `from = \"/{page...}.md\"` and `to = \"/{page}/\"`");
         return None;
     };
-    let from = report.parse("bad-canonical", from_text, PathTemplate::parse)?;
+    let from = report.parse(Code::BadCanonical, from_text, PathTemplate::parse)?;
     let to =
-        report.parse("bad-canonical", to, |to| UrlTemplate::parse(&on_site(to, url)?, &from))?;
+        report.parse(Code::BadCanonical, to, |to| UrlTemplate::parse(&on_site(to, url)?, &from))?;
     let outline = CanonicalOutline { sample: from_text.with(from.sample(FILLER)), except };
     Some((CanonicalRule { from, to, line: tags.line(entry.span) }, outline))
 }

@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 
+use crate::config::code::Code;
 use crate::config::report::Report;
 use crate::config::value::{List, Text};
 use crate::robots::crawlers;
@@ -17,7 +18,7 @@ pub(super) fn names<'a>(
         None => vec!["*"],
         Some(span) if listed.is_empty() => {
             report
-                .error("empty-list", span, "an empty `crawlers` is for nobody")
+                .error(Code::EmptyList, span, "an empty `crawlers` is for nobody")
                 .help("name a crawler, or remove the key to mean all");
             Vec::new()
         }
@@ -28,7 +29,7 @@ pub(super) fn names<'a>(
         let excepted = expand(text, report);
         if names.contains(&"*") {
             (report.missing(
-                "bad-crawler",
+                Code::BadCrawler,
                 text.span,
                 "robots.txt cannot take a crawler out of `*`",
             ))
@@ -37,7 +38,7 @@ pub(super) fn names<'a>(
             && !text.starts_with('@')
         {
             (report.warning(
-                "needless-exception",
+                Code::NeedlessException,
                 text.span,
                 format!("`{text}` is not among this entry's crawlers"),
             ))
@@ -51,7 +52,7 @@ pub(super) fn names<'a>(
 }
 
 fn expand<'a>(text: &'a Text, report: &mut Report) -> Vec<&'a str> {
-    let names = report.parse("bad-crawler", text, crawlers::expand).unwrap_or_default();
+    let names = report.parse(Code::BadCrawler, text, crawlers::expand).unwrap_or_default();
     let lower = text.to_ascii_lowercase();
     let is_one_typo_away = |known: &&crawlers::Crawler| {
         known.name.len().abs_diff(text.len()) <= 1
@@ -62,7 +63,7 @@ fn expand<'a>(text: &'a Text, report: &mut Report) -> Vec<&'a str> {
         && let Some(meant) = crawlers::table().iter().find(is_one_typo_away)
     {
         (report.warning(
-            "crawler-typo",
+            Code::CrawlerTypo,
             text.span,
             format!("`{text}` is one letter away from a known crawler"),
         ))

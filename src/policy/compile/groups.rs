@@ -6,8 +6,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::inherit;
 use super::robots::Entry;
+use crate::config::code::Code;
 use crate::config::report::Report;
-use crate::policy::robots::{Robots, Written};
+use crate::policy::robots::{GeneratedRobots, Written};
 use crate::robots::file::{Group, RobotsTxt};
 use crate::robots::rules::{Rule, Rules};
 use crate::robots::{LARGEST_FILE, crawlers};
@@ -26,7 +27,7 @@ pub(super) fn build(
     entries: &[&Entry<'_>],
     lines: Vec<String>,
     report: &mut Report,
-) -> Option<Robots> {
+) -> Option<GeneratedRobots> {
     // Each name as first written, with the positions of its entries. There is always a `*` group.
     let mut named: Vec<(&str, Vec<usize>)> = vec![("*", Vec::new())];
     let mut positions: HashMap<String, usize> = [("*".to_owned(), 0)].into_iter().collect();
@@ -96,7 +97,7 @@ pub(super) fn build(
         rules,
         lines,
     });
-    Some(Robots::new(RobotsTxt::new(groups.collect(), lines), &enforced))
+    Some(GeneratedRobots::new(RobotsTxt::new(groups.collect(), lines), &enforced))
 }
 
 fn merge(
@@ -154,7 +155,7 @@ fn refuse_if_cancelled(ban: &Rule<Written>, rules: &Rules<Written>, report: &mut
     let Some(allow) = rules.cancelling(ban) else { return };
     if let Some(example) = ban.pattern.samples().find(|target| rules.ban(target).is_none()) {
         report
-            .error("cancelled-ban", allow.source.span, format!("the allow `{}` cancels all of the ban `{}`", allow.pattern, ban.pattern))
+            .error(Code::CancelledBan, allow.source.span, format!("the allow `{}` cancels all of the ban `{}`", allow.pattern, ban.pattern))
             .related(ban.source.span, "this bans nothing")
             .example(&example, "may be fetched: the longer pattern wins, and allow wins a tie")
             .help("narrow the allow, or remove one of the two; `except_crawlers` takes a crawler out of a set");

@@ -6,6 +6,7 @@ use foldhash::HashSet;
 
 use super::groups::Merged;
 use super::robots::Entry;
+use crate::config::code::Code;
 use crate::config::report::Report;
 use crate::config::source::Span;
 use crate::policy::robots::Written;
@@ -22,7 +23,7 @@ pub(super) fn stated(name: &str, own: &[&Entry<'_>], report: &mut Report) -> Opt
     if let Some(other) = statements.find(|other| other.value != first.value).filter(|_| name != "*")
     {
         (report.error(
-            "inherit-conflict",
+            Code::InheritConflict,
             other.span,
             format!("the entries for `{name}` merge into one group, but disagree on `inherit`"),
         ))
@@ -77,7 +78,7 @@ pub(super) fn require_if_opening(
         return;
     };
     report
-        .error("inherit-needed", span, format!("with a group of its own, `{name}` no longer reads the bans for `{parent_name}`"))
+        .error(Code::InheritNeeded, span, format!("with a group of its own, `{name}` no longer reads the bans for `{parent_name}`"))
         .related(ban.source.span, "this ban would be lifted")
         .example(&example, format!("is banned for `{parent_name}`, but `{name}` could fetch it"))
         .help("add `inherit = true` to keep those rules, or `inherit = false` to let this group stand alone");

@@ -1,6 +1,7 @@
 //! The lines of each `paths_file`.
 
 use super::site::page;
+use crate::config::code::Code;
 use crate::config::diagnostic::Severity;
 use crate::config::document::Document;
 use crate::config::report::Report;
@@ -40,8 +41,8 @@ pub(super) fn add_pages(
                 Ok((site, target)) => {
                     sets[site.unwrap_or(policy.sites.len())].insert(&target, rule as u32)
                 }
-                Err(Mistake { problem, fix }) => report
-                    .add(Severity::Error, "bad-list-line", Some((list, span)), &problem)
+                Err(Mistake { problem, fix, .. }) => report
+                    .add(Severity::Error, Code::BadListLine, Some((list, span)), &problem)
                     .help(fix),
             }
         }

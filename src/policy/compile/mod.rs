@@ -17,6 +17,7 @@ use self::tag::TagCompiler;
 use super::Policy;
 use super::matcher::Matcher;
 use super::outline::Outline;
+use crate::config::code::Code;
 use crate::config::document::Document;
 use crate::config::report::Report;
 use crate::config::source::Span;
@@ -28,7 +29,7 @@ pub(super) fn policy(document: &Document, report: &mut Report) -> (Policy, Outli
     let file = &document.file;
     if file.site.is_empty() {
         report
-            .missing("no-site", Span::default(), "the policy has no site")
+            .missing(Code::NoSite, Span::default(), "the policy has no site")
             .help("add `[site.main]`, with `origin = \"http://127.0.0.1:9000\"` or `root = \"public\"` below it");
     }
     let (hosts, catch_all, mut site_outlines) = site::hosts(file, report);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{crawlers, groups};
+use crate::config::code::Code;
 use crate::config::document::Document;
 use crate::config::file::{RobotsEntry, SiteTable};
 use crate::config::report::Report;
@@ -12,7 +13,7 @@ use crate::config::source::Span;
 use crate::config::value::{At, Text};
 use crate::pattern::mistake::Mistake;
 use crate::policy::outline::SiteOutline;
-use crate::policy::robots::{Robots, Written};
+use crate::policy::robots::{GeneratedRobots, Written};
 use crate::robots::LARGEST_FILE;
 use crate::robots::parse::Key;
 use crate::robots::pattern::Pattern;
@@ -41,7 +42,7 @@ pub(super) struct RobotsCompiler<'a> {
     document: &'a Document,
     shared: Vec<Entry<'a>>,
     /// The files of the sites with no entry of their own, by their last lines.
-    from_shared: HashMap<Vec<String>, Option<Arc<Robots>>>,
+    from_shared: HashMap<Vec<String>, Option<Arc<GeneratedRobots>>>,
 }
 
 impl<'a> RobotsCompiler<'a> {
@@ -63,7 +64,7 @@ impl<'a> RobotsCompiler<'a> {
         site: &SiteTable,
         outline: &mut SiteOutline,
         report: &mut Report,
-    ) -> Option<Arc<Robots>> {
+    ) -> Option<Arc<GeneratedRobots>> {
         let own: Vec<_> =
             site.robots.iter().map(|entry| Entry::new(entry, self.document, report)).collect();
         let entries: Vec<_> = own.iter().chain(&self.shared).collect();
@@ -74,7 +75,7 @@ impl<'a> RobotsCompiler<'a> {
         lines.extend(
             site.robots_lines
                 .iter()
-                .filter_map(|text| report.parse("bad-robots-line", text, extra_line)),
+                .filter_map(|text| report.parse(Code::BadRobotsLine, text, extra_line)),
         );
         lines.retain(|line| !is_noindex || Key::of(line.as_bytes()) != Key::Sitemap);
         if !is_noindex {
@@ -83,7 +84,7 @@ impl<'a> RobotsCompiler<'a> {
             let reason = entries.iter().map(|entry| entry.span).chain(reasons).next()?;
             if !entries.iter().any(|entry| entry.names.contains(&"*")) {
                 report
-                    .missing("no-star-group", name.span, format!("site `{name}` gets a generated robots.txt with no entry for `*`, so the origin's bans would be lost"))
+                    .missing(Code::NoStarGroup, name.span, format!("site `{name}` gets a generated robots.txt with no entry for `*`, so the origin's bans would be lost"))
                     .related(reason, "this replaces the origin's robots.txt")
                     .help(format!("bring them along with `crawlgate import robots.txt`, or add an empty `[[site.{name}.robots]]` to allow everything"));
             }
@@ -93,7 +94,7 @@ impl<'a> RobotsCompiler<'a> {
                 .filter(|robots| robots.text.len() <= LARGEST_FILE);
             if robots.is_none() {
                 report
-                    .error("robots-too-large", name.span, format!("the robots.txt of site `{name}` is over 500 KiB, and crawlers stop reading there"))
+                    .error(Code::RobotsTooLarge, name.span, format!("the robots.txt of site `{name}` is over 500 KiB, and crawlers stop reading there"))
                     .help("ban whole folders, or use a `tag` entry with a `paths_file` for single pages");
             }
             robots.map(Arc::new)
@@ -114,12 +115,13 @@ impl<'a> Entry<'a> {
         let mut rules = Vec::new();
         for (allow, texts) in [(true, &entry.allow), (false, &entry.disallow)] {
             for text in texts.iter() {
-                let Some(pattern) = report.parse("bad-robots-pattern", text, Pattern::parse) else {
+                let Some(pattern) = report.parse(Code::BadRobotsPattern, text, Pattern::parse)
+                else {
                     may_overban |= allow;
                     continue;
                 };
                 if !allow && is_bare_word(text) {
-                    (report.warning("bare-word-ban", text.span, format!("`{text}` is a prefix, so it also bans `{text}s/` and `{text}-old`")))
+                    (report.warning(Code::BareWordBan, text.span, format!("`{text}` is a prefix, so it also bans `{text}s/` and `{text}-old`")))
                         .help(format!("write `{text}/` for the folder, `{text}$` for the page, or `{text}*` if the prefix is meant"));
                 }
                 let source =
@@ -131,20 +133,20 @@ impl<'a> Entry<'a> {
             entry.crawl_delay.filter(|delay| !(0.0..=86_400.0).contains(&delay.value))
         {
             report
-                .error("bad-value", delay.span, format!("{delay} is out of range"))
+                .error(Code::BadValue, delay.span, format!("{delay} is out of range"))
                 .help("write the seconds between requests, from 0 to 86400");
         }
         let enforce = entry.enforce.filter(|it| it.value);
         if let Some(enforce) = enforce.filter(|_| names.contains(&"*")) {
             (report.missing(
-                "enforce-on-star",
+                Code::EnforceOnStar,
                 enforce.span,
                 "`enforce` needs named crawlers: `*` would refuse people too",
             ))
             .help("name the crawlers to refuse, as in `crawlers = [\"@ai-training\"]`");
         } else if let Some(enforce) = enforce.filter(|_| entry.disallow.is_empty()) {
             (report.missing(
-                "missing-key",
+                Code::MissingKey,
                 enforce.span,
                 "`enforce` holds crawlers to this entry's bans, and it has none",
             ))
@@ -159,7 +161,7 @@ impl<'a> Entry<'a> {
             lines: entry
                 .lines
                 .iter()
-                .filter_map(|text| report.parse("bad-robots-line", text, extra_line))
+                .filter_map(|text| report.parse(Code::BadRobotsLine, text, extra_line))
                 .collect(),
             inherit: entry.inherit,
             enforce: enforce.is_some(),

@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::canonical;
 use super::robots::RobotsCompiler;
 use super::tag::TagCompiler;
+use crate::config::code::Code;
 use crate::config::file::{PolicyFile, SiteTable};
 use crate::config::report::Report;
 use crate::config::settings::base_url;
@@ -29,7 +30,7 @@ pub(super) fn hosts(
     for (position, (name, site)) in file.site.iter().enumerate() {
         let mut outline = SiteOutline::default();
         for text in site.hosts.iter() {
-            let Some(pattern) = report.parse("bad-host", text, HostPattern::parse) else {
+            let Some(pattern) = report.parse(Code::BadHost, text, HostPattern::parse) else {
                 continue;
             };
             outline.hosts.push(pattern.sample());
@@ -37,7 +38,7 @@ pub(super) fn hosts(
             let first = *spans.entry(pattern).or_insert(text.span);
             if owner != position {
                 (report.error(
-                    "host-in-two-sites",
+                    Code::HostInTwoSites,
                     text.span,
                     format!("the host `{text}` is in two sites"),
                 ))
@@ -47,12 +48,12 @@ pub(super) fn hosts(
         }
         match (site.hosts.span, catch_all) {
             (Some(span), _) if site.hosts.is_empty() => report
-                .error("empty-list", span, "with an empty `hosts`, no request reaches this site")
+                .error(Code::EmptyList, span, "with an empty `hosts`, no request reaches this site")
                 .help("list its names, or remove the key to take every other host"),
             (Some(_), _) => {}
             (None, None) => catch_all = Some(name.with(position)),
             (None, Some(first)) => report
-                .missing("host-in-two-sites", name.span, format!("site `{name}` lists no `hosts`, and only one site can take every other host"))
+                .missing(Code::HostInTwoSites, name.span, format!("site `{name}` lists no `hosts`, and only one site can take every other host"))
                 .related(first.span, "this one does")
                 .help("add `hosts` to one of them, or check that both names are spelt as meant"),
         }
@@ -69,7 +70,7 @@ pub(super) fn compile(
     report: &mut Report,
 ) -> Site {
     let url = table.url.as_ref().map(|text| {
-        report.parse("bad-url", text, base_url).map_or_else(
+        report.parse(Code::BadUrl, text, base_url).map_or_else(
             // Stands in, so that each sitemap and canonical does not repeat the error.
             || "https://invalid".to_owned(),
             |url| url.as_str().trim_end_matches('/').to_owned(),
@@ -86,7 +87,9 @@ pub(super) fn compile(
                 )
             })
         };
-        outline.sitemaps.extend(report.parse("bad-url", text, absolute).map(|url| text.with(url)));
+        outline
+            .sitemaps
+            .extend(report.parse(Code::BadUrl, text, absolute).map(|url| text.with(url)));
     }
     outline.rules = tags.add_entries(&table.tag, table.noindex.filter(|it| it.value), report);
     let canonicals = table
@@ -107,7 +110,7 @@ pub(super) fn compile(
         drops_origin_tags: table
             .origin_tags
             .as_ref()
-            .and_then(|text| report.parse("bad-value", text, drops))
+            .and_then(|text| report.parse(Code::BadValue, text, drops))
             == Some(true),
         policy_etags: table.policy_etags.unwrap_or(true),
         matcher: Matcher::new(&tags.rules, &tags.outlines, outline.rules.clone()),
@@ -141,7 +144,7 @@ pub(super) fn must_index(
     table
         .must_index
         .iter()
-        .filter_map(|text| Some(text.with(report.parse("bad-page", text, page)?)))
+        .filter_map(|text| Some(text.with(report.parse(Code::BadPage, text, page)?)))
         .collect()
 }
 

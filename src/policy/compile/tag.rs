@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::crawlers;
+use crate::config::code::Code;
 use crate::config::document::Document;
 use crate::config::file::TagEntry;
 use crate::config::report::Report;
@@ -76,7 +77,7 @@ impl<'a> TagCompiler<'a> {
             [("paths", &entry.paths), ("types", &entry.types), ("query", &entry.query)]
         {
             if let Some(span) = list.span.filter(|_| list.is_empty()) {
-                (report.error("empty-list", span, format!("an empty `{key}` matches nothing")))
+                (report.error(Code::EmptyList, span, format!("an empty `{key}` matches nothing")))
                     .help("remove the key to match everything, or remove the entry; a list that may be empty is a `paths_file`");
             }
         }
@@ -107,7 +108,7 @@ impl<'a> TagCompiler<'a> {
         let types = entry
             .types
             .iter()
-            .filter_map(|text| report.parse("bad-type", text, TypePattern::parse))
+            .filter_map(|text| report.parse(Code::BadType, text, TypePattern::parse))
             .collect();
         let directives = directives(entry, report);
         let (mut names, _) = crawlers::names(&entry.crawlers, &[], report);
@@ -119,7 +120,7 @@ impl<'a> TagCompiler<'a> {
                 "with each crawler's counted apart, this entry sends over {MOST_SENT} directives"
             );
             report
-                .error("header-too-large", entry.span, problem)
+                .error(Code::HeaderTooLarge, entry.span, problem)
                 .help("name fewer crawlers, or none to mean all");
             names.clear();
         }
@@ -170,7 +171,7 @@ impl<'a> TagCompiler<'a> {
             let Some(glob) = self.expand(text, Glob::parse, size, report) else { continue };
             if let Some(deeper) = Glob::deeper_spelling(text) {
                 (report.warning(
-                    "one-level-glob",
+                    Code::OneLevelGlob,
                     text.span,
                     format!("`{text}` matches one level only"),
                 ))
@@ -195,14 +196,14 @@ impl<'a> TagCompiler<'a> {
         if self.segments > MOST_SEGMENTS {
             return None;
         }
-        let glob = report.parse("bad-glob", text, parse)?;
+        let glob = report.parse(Code::BadGlob, text, parse)?;
         self.segments += size(&glob);
         if self.segments > MOST_SEGMENTS {
             let problem = format!(
                 "with braces expanded, the policy's globs have over {MOST_SEGMENTS} segments"
             );
             report
-                .error("too-many-globs", text.span, problem)
+                .error(Code::TooManyGlobs, text.span, problem)
                 .help("move single pages to a `paths_file`");
         }
         Some(glob)
@@ -221,19 +222,20 @@ fn directives(entry: &At<TagEntry>, report: &mut Report) -> Vec<Directive> {
             given += 1;
             written.extend(
                 report
-                    .parse("bad-directive", text, |_| Directive::parse(item))
+                    .parse(Code::BadDirective, text, |_| Directive::parse(item))
                     .map(|it| text.with(it)),
             );
         }
     }
     for text in entry.custom_directives.iter() {
         given += 1;
-        written
-            .extend(report.parse("bad-directive", text, Directive::custom).map(|it| text.with(it)));
+        written.extend(
+            report.parse(Code::BadDirective, text, Directive::custom).map(|it| text.with(it)),
+        );
     }
     if given == 0 {
         report
-            .missing("no-directive", entry.span, "this tag entry gives no directive")
+            .missing(Code::NoDirective, entry.span, "this tag entry gives no directive")
             .help("add `directives = [\"noindex\"]`, or remove the entry");
     }
     let mut all = Directives::default();
@@ -247,7 +249,7 @@ fn check_in_company(directive: &At<Directive>, all: &Directives, report: &mut Re
     match directive.value {
         Directive::Flags(flags) if flags.intersects(all.contradicts() - Flags::ALL) => report
             .error(
-                "contradiction",
+                Code::Contradiction,
                 directive.span,
                 format!(
                     "`{}` contradicts this entry's other directives",
@@ -257,7 +259,7 @@ fn check_in_company(directive: &At<Directive>, all: &Directives, report: &mut Re
             .help("keep the one that you mean"),
         Directive::Flags(Flags::INDEXIFEMBEDDED) if !all.is_noindex() => report
             .warning(
-                "indexifembedded-alone",
+                Code::IndexifembeddedAlone,
                 directive.span,
                 "`indexifembedded` does nothing without `noindex` in the same entry",
             )
@@ -266,7 +268,7 @@ fn check_in_company(directive: &At<Directive>, all: &Directives, report: &mut Re
             ),
         Directive::UnavailableAfter(date) if date < jiff::Timestamp::now() => report
             .warning(
-                "past-date",
+                Code::PastDate,
                 directive.span,
                 format!("{date} has passed, so these pages are out of search already"),
             )

@@ -1,6 +1,7 @@
 //! Lints on what must stay reachable: `must_index` pages, sitemaps, styles and scripts.
 
 use super::Subject;
+use crate::config::code::Code;
 use crate::config::report::Report;
 use crate::pattern::path::Address;
 use crate::robots::crawlers::SEARCH_ENGINES;
@@ -20,14 +21,14 @@ pub(super) fn must_index(subject: &Subject<'_>, report: &mut Report) {
                 let tags = &subject.policy.rules[rule].effect.tags;
                 tags.obeyed_by(crawler).any(Directives::ever_hides)
             };
-            let dated = verdict.applying.positions().find(is_dated);
+            let dated = verdict.applied.positions().find(is_dated);
             let dated = dated.map(|rule| (subject.outline.rules[rule].span, "due to expire"));
             ban.or(noindex).or(dated).map(|(span, state)| (span, state, crawler))
         });
         if let Some((span, state, crawler)) = cause {
             report
                 .error(
-                    "must-index",
+                    Code::MustIndex,
                     page.span,
                     format!("`{page}` must stay in search, but this policy hides it"),
                 )
@@ -49,7 +50,7 @@ pub(super) fn sitemaps(subject: &Subject<'_>, report: &mut Report) {
         {
             report
                 .warning(
-                    "banned-sitemap",
+                    Code::BannedSitemap,
                     sitemap.span,
                     "robots.txt lists this sitemap and also bans it",
                 )
@@ -85,7 +86,7 @@ pub(super) fn assets(subject: &Subject<'_>, report: &mut Report) {
                 examples.find(|target| robots.file.ban(crawler, target) == Some(ban))
             {
                 report
-                    .warning("banned-assets", ban.source.span, "this bans CSS or JavaScript, which search engines need to render pages")
+                    .warning(Code::BannedAssets, ban.source.span, "this bans CSS or JavaScript, which search engines need to render pages")
                     .example(&subject.site().url(&example), format!("is banned for {crawler}"))
                     .help("remove the ban; a tag entry with `noindex` keeps such files out of results");
             }

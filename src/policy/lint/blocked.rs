@@ -6,6 +6,7 @@
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 use super::Subject;
+use crate::config::code::Code;
 use crate::config::diagnostic::Severity;
 use crate::config::document::Document;
 use crate::config::report::Report;
@@ -87,7 +88,7 @@ pub(super) fn listed_pages(
                 });
             if let Some((site, crawler, ban)) = banned {
                 report
-                    .add(Severity::Warning, "listed-page-blocked", Some((list, span)), "robots.txt bans this page, so its noindex is never read")
+                    .add(Severity::Warning, Code::ListedPageBlocked, Some((list, span)), "robots.txt bans this page, so its noindex is never read")
                     .related(ban.source.span, "the ban")
                     .example(&outline.sites[site].url(&target), format!("is banned for {crawler}, and can stay listed"))
                     .help("allow the page until it has left the index, or add `even_if_blocked = true` to the entry");
@@ -152,7 +153,7 @@ impl Judge<'_> {
         };
         report
             .error(
-                "noindex-blocked",
+                Code::NoindexBlocked,
                 glob.span,
                 format!(
                     "{} can never read this noindex: robots.txt bans all that it matches",

@@ -3,6 +3,7 @@
 //! A broad `index` with a narrower noindex wholly inside it is only a default, and passes.
 
 use super::{MOST_CROSSED, Subject};
+use crate::config::code::Code;
 use crate::config::report::Report;
 use crate::config::source::Span;
 use crate::pattern::sample::crossings;
@@ -65,7 +66,7 @@ impl Lifter<'_> {
     /// `None` for a URL outside this rule; else the rule that overrules it there, if any does.
     fn overruler(&self, target: &str, media_type: Option<&str>) -> Option<Option<usize>> {
         let verdict = self.subject.verdict(target, "*", media_type);
-        let rules = || verdict.applying.positions();
+        let rules = || verdict.applied.positions();
         rules().any(|rule| rule == self.rule).then(|| rules().find(|&it| self.is_overruled_by(it)))
     }
 
@@ -86,7 +87,7 @@ impl Lifter<'_> {
             format!("`{words}` cannot lift another rule: all rules apply, and the stricter wins");
         let other = &self.subject.outline.rules[other];
         report
-            .error("lifts-another-rule", span, problem)
+            .error(Code::LiftsAnotherRule, span, problem)
             .related(other.span, "this one still applies")
             .example(&self.subject.site().url(example), "stays restricted")
             .help(if other.is_site_switch {

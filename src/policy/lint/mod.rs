@@ -10,7 +10,7 @@ mod rules;
 
 use super::Policy;
 use super::outline::{Outline, SiteOutline};
-use super::robots::Robots;
+use super::robots::GeneratedRobots;
 use super::verdict::Verdict;
 use crate::config::document::Document;
 use crate::config::report::Report;
@@ -58,7 +58,7 @@ impl<'a> Subject<'a> {
         &self.outline.sites[self.site]
     }
 
-    fn robots(&self) -> Option<&'a Robots> {
+    fn robots(&self) -> Option<&'a GeneratedRobots> {
         self.policy.sites[self.site].robots.as_deref().filter(|_| !self.site().may_overban)
     }
 

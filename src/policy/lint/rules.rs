@@ -1,6 +1,7 @@
 //! Lints on `tag` entries that match nothing, or that meet a `canonical` entry.
 
 use super::{MOST_CROSSED, Subject};
+use crate::config::code::Code;
 use crate::config::report::Report;
 use crate::pattern::glob::Glob;
 use crate::pattern::path::CleanPath;
@@ -15,7 +16,7 @@ pub(super) fn matches_nothing(subject: &Subject<'_>, rule: usize, report: &mut R
         .is_some_and(|query| query.samples().next().is_none())
     {
         (report.error(
-            "matches-nothing",
+            Code::MatchesNothing,
             outline.span,
             "this tag entry can match nothing: `except_query` covers all of `query`",
         ))
@@ -25,7 +26,7 @@ pub(super) fn matches_nothing(subject: &Subject<'_>, rule: usize, report: &mut R
     let is_robots_txt = |glob: &Glob| glob.samples().all(|path| path == "/robots.txt");
     for glob in outline.paths.iter().filter(|glob| is_robots_txt(glob)) {
         report
-            .warning("robots-txt-untagged", glob.span, "no rule applies to /robots.txt")
+            .warning(Code::RobotsTxtUntagged, glob.span, "no rule applies to /robots.txt")
             .help("remove it from `paths`");
     }
     // A list may be empty today, so only excepting the whole site rules it out.
@@ -39,7 +40,7 @@ pub(super) fn matches_nothing(subject: &Subject<'_>, rule: usize, report: &mut R
     {
         report
             .error(
-                "matches-nothing",
+                Code::MatchesNothing,
                 except.span,
                 "this tag entry can match nothing: `except` covers all of its paths",
             )
@@ -71,7 +72,7 @@ pub(super) fn noindex_with_canonical(subject: &Subject<'_>, report: &mut Report)
             };
             if warned.insert(canonical.entry) {
                 report
-                    .warning("noindex-with-canonical", canonicals[canonical.entry].sample.span, "a page gets both noindex and a canonical, which ask for opposite things")
+                    .warning(Code::NoindexWithCanonical, canonicals[canonical.entry].sample.span, "a page gets both noindex and a canonical, which ask for opposite things")
                     .related(subject.outline.rules[rule].span, "the noindex")
                     .example(&subject.site().url(&target), format!("is hidden from {crawler}, and also names {} as its canonical", canonical.url))
                     .help("keep the canonical to merge duplicates, or the noindex to hide the page; `except` parts them");

@@ -81,12 +81,11 @@ fn every_kind_of_diagnostic_has_a_golden_file_and_a_line_in_the_manual() {
             .filter_map(|it| fs::read_to_string(it).ok())
             .collect::<String>()
     };
-    let reported = regex::Regex::new(
-        r#"(?-u)(?:\.(?:error|warning|missing|parse)\(|Severity::\w+,)\s*"([a-z-]+)","#,
-    )
-    .unwrap();
-    let source = ["src/config", "src/policy", "src/snapshot"].map(read_all).concat();
-    let codes: BTreeSet<_> = reported.captures_iter(&source).map(|it| it[1].to_owned()).collect();
+    let variants = include_str!("../../../src/config/code.rs").lines();
+    let variants = variants.filter_map(|line| line.strip_prefix("    ")?.strip_suffix(','));
+    let capital = regex::Regex::new("(?-u)([a-z])([A-Z])").unwrap();
+    let codes: BTreeSet<_> =
+        variants.map(|it| capital.replace_all(it, "$1-$2").to_lowercase()).collect();
     assert!(codes.len() > 40, "{codes:?}");
     let (golden, manual) = (read_all("tests/golden"), include_str!("../../../docs/checks.md"));
     for code in codes {

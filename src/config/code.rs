@@ -1,0 +1,76 @@
+//! The kinds of error and warning. `docs/checks.md` says what each one means.
+
+use serde::Serialize;
+
+/// Shown, and given in JSON, in kebab case.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Code {
+    BadAddress,
+    BadCanonical,
+    BadCertificate,
+    BadCrawler,
+    BadDirective,
+    BadFolder,
+    BadGlob,
+    BadHost,
+    BadListLine,
+    BadLog,
+    BadPage,
+    BadRobotsLine,
+    BadRobotsPattern,
+    BadType,
+    BadUrl,
+    BadValue,
+    BannedAssets,
+    BannedSitemap,
+    BareWordBan,
+    CancelledBan,
+    Contradiction,
+    ControlCharacter,
+    CrawlerTypo,
+    EmptyList,
+    EnforceOnStar,
+    ExpiredCertificate,
+    HeaderTooLarge,
+    HostInTwoSites,
+    IndexifembeddedAlone,
+    InheritConflict,
+    InheritNeeded,
+    KeyMismatch,
+    LiftsAnotherRule,
+    ListedPageBlocked,
+    MatchesNothing,
+    MissingKey,
+    MustIndex,
+    NeedlessException,
+    NeedsRestart,
+    NoDirective,
+    NoOrigin,
+    NoSite,
+    NoStarGroup,
+    NoindexBlocked,
+    NoindexWithCanonical,
+    OneLevelGlob,
+    OriginAndRoot,
+    OriginTagsUnstated,
+    PastDate,
+    RedirectLoop,
+    RobotsTooLarge,
+    RobotsTxtUntagged,
+    RootServesSecret,
+    Syntax,
+    TooManyGlobs,
+    UnknownKey,
+    UnreadableList,
+    UnreadablePolicy,
+    WrongType,
+}
+
+impl std::fmt::Display for Code {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
