@@ -28,6 +28,7 @@
 // Each module uses only those above it.
 mod pattern;
 
+mod message;
 mod platform;
 mod robots;
 #[cfg(feature = "cli")]
@@ -41,7 +42,7 @@ mod policy;
 mod layer;
 
 #[cfg(feature = "cli")]
-mod origin;
+mod fetch;
 
 #[cfg(feature = "cli")]
 mod snapshot;
@@ -64,4 +65,5 @@ pub use cli::main;
 pub use config::code::Code;
 pub use config::diagnostic::{Diagnostic, Severity};
 pub use layer::{Crawlgate, CrawlgateLayer, PolicyHandle, ResponseBody, ResponseFuture};
-pub use policy::{Policy, PolicyError};
+pub use policy::verdict::{Indexing, UrlError, Verdict};
+pub use policy::{Policy, PolicyError, Refusal};

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use url::{Position, Url};
 
 use crate::config::settings::Timeouts;
-use crate::origin::{Body, Endpoint, Failure, Pool, tls_to_origins};
+use crate::fetch::{Body, Endpoint, Failure, Pool, Upload, tls_to_origins};
 use crate::tags::date;
 
 const AGENT: &str = concat!("crawlgate/", env!("CARGO_PKG_VERSION"), " (audit)");
@@ -109,7 +109,8 @@ impl Client {
             while self.not_before.get() > Instant::now() {
                 sleep_until(self.not_before.get()).await;
             }
-            let sent = timeout(PATIENCE, pool.send(0, &head, None, &self.timeouts)).await;
+            let sent =
+                timeout(PATIENCE, pool.send(0, &head, Upload::default(), &self.timeouts)).await;
             let (parts, body) = sent.map_err(|_| FetchError::TooSlow(PATIENCE))??.into_parts();
             let answer = Answer { status: parts.status, fields: parts.headers, body };
             let Some(pause) = pauses.next().filter(|_| is_busy(answer.status)) else {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, LINK};
+use http::{HeaderMap, HeaderValue};
 use url::Url;
 
 use super::checks::Hidden;
@@ -9,16 +11,19 @@ use super::client;
 use super::crawl::{Crawl, on_host_of};
 use super::fix::Remedy;
 use super::kind::Kind;
-use super::page::{Channel, Outcome, Page};
+use super::page::{Channel, Page};
 use super::report::Finding;
 use super::robots::{Served, rules_for};
-use crate::pattern::media::Media;
 use crate::policy::checked::Checked;
-use crate::policy::decision::{AppliedRules, Decision};
+use crate::policy::decision::Decision;
+use crate::policy::ids::SiteId;
 use crate::policy::robots::GeneratedRobots;
+use crate::policy::selected::AppliedRules;
 use crate::policy::verdict::Indexing;
+use crate::policy::visit::Visit;
 use crate::robots::crawlers::{self, SEARCH_ENGINES};
 use crate::robots::parse;
+use crate::tags::X_ROBOTS_TAG;
 use crate::tags::set::TagSet;
 
 /// Bound the search for a URL on which two robots.txt files differ.
@@ -29,7 +34,7 @@ const MOST_RULES: usize = 1000;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Expected<'a> {
     pub(crate) checked: &'a Checked,
-    pub(crate) site: usize,
+    pub(crate) site: SiteId,
 }
 
 impl<'a> Expected<'a> {
@@ -43,14 +48,15 @@ impl<'a> Expected<'a> {
 
     /// Whether the policy itself keeps the home page out of search, as a preview site's does.
     pub(super) fn hides_home(self) -> bool {
-        let verdict = |crawler| self.checked.policy.verdict(self.site, "/", crawler, None);
-        SEARCH_ENGINES.into_iter().any(|crawler| verdict(crawler).indexing != Indexing::Allowed)
+        let verdict =
+            |crawler| self.checked.policy.judge(&Visit::by(crawler, self.site, "/"), None);
+        SEARCH_ENGINES.into_iter().any(|crawler| verdict(crawler).indexing() != Indexing::Allowed)
     }
 
     /// Whether `even_if_blocked` has accepted that this URL's noindex is behind a ban.
     pub(super) fn accepts_blocked(self, url: &Url, page: &Page) -> bool {
-        let (_, applied) = self.decide(url, page);
-        applied.positions().any(|rule| self.checked.outline.rules[rule].even_if_blocked)
+        let (_, applied, _) = self.edit(url, page);
+        applied.iter().any(|rule| self.checked.outline.rules[rule.id].even_if_blocked)
     }
 
     pub(super) fn findings(self, crawl: &Crawl) -> Vec<Finding> {
@@ -81,27 +87,26 @@ impl<'a> Expected<'a> {
         findings
     }
 
-    /// The decision on a URL, and the rules that hold for what it answered.
-    fn decide(self, url: &Url, page: &Page) -> (Decision, AppliedRules) {
-        let policy = &self.checked.policy;
-        let decision = policy.decide(self.site, url.path(), url.query());
-        let media =
-            Media::new(page.content_type.as_bytes(), page.disposition.as_bytes(), &decision.ending);
-        let applied = decision.applied(policy, page.is_success().then_some(&media));
-        (decision, applied)
+    /// Edits what a URL answered, as the daemon would have. A response that has been through the
+    /// policy comes out as it went in.
+    fn edit(self, url: &Url, page: &Page) -> (Decision, AppliedRules, HeaderMap) {
+        let decision = self.checked.policy.decide(&Visit::by("", self.site, client::target(url)));
+        let sent = [(CONTENT_TYPE, &page.content_type), (CONTENT_DISPOSITION, &page.disposition)];
+        let sent = sent.into_iter().chain(page.header.0.iter().map(|line| (X_ROBOTS_TAG, line)));
+        let mut fields = sent
+            .filter_map(|(name, value)| {
+                Some((name, HeaderValue::from_bytes(value.as_bytes()).ok()?))
+            })
+            .collect();
+        let applied = decision.edit(page.status, &mut fields);
+        (decision, applied, fields)
     }
 
     fn headers(self, url: &Url, page: &Page) -> impl Iterator<Item = Finding> {
-        let policy = &self.checked.policy;
-        let (decision, applied) = self.decide(url, page);
-        let sent = page.header.tags();
-        // Whatever the origin adds is part of the policy's result, unless that is dropped.
-        let origin = Some(sent.clone()).filter(|_| !decision.drops_origin_tags);
-        let due = applied.lines(policy, origin);
-        let due =
-            TagSet::from_lines(due.iter().map(|line| String::from_utf8_lossy(line.as_bytes())));
+        let (decision, applied, fields) = self.edit(url, page);
+        let (sent, due) = (page.header.tags(), TagSet::of(&fields));
         let tags = (due.lines() != sent.lines()).then(|| {
-            let rules: Vec<_> = applied.rules(policy).map(|rule| &*rule.label).collect();
+            let rules: Vec<_> = applied.iter().map(|rule| &*rule.label).collect();
             let by = if rules.is_empty() { "`origin_tags`".to_owned() } else { rules.join(", ") };
             mismatch(
                 url,
@@ -112,7 +117,7 @@ impl<'a> Expected<'a> {
                 ),
             )
         });
-        let canonical = decision.canonical.filter(|_| matches!(page.outcome, Outcome::Success));
+        let canonical = decision.canonical.filter(|_| fields.contains_key(LINK));
         let canonical = canonical
             .filter(|it| page.header_canonicals != client::resolve(url, &it.url).as_slice());
         let canonical = canonical.map(|it| {

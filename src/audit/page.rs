@@ -6,7 +6,7 @@ use url::Url;
 
 use super::client::{self, Answer, FetchError, PATIENCE};
 use super::html::{Document, Role};
-use crate::layer::link;
+use crate::message::link;
 use crate::pattern::{field, media, path};
 use crate::tags::X_ROBOTS_TAG;
 use crate::tags::directive::Flags;
@@ -34,6 +34,7 @@ pub(crate) struct Lines(pub(super) Vec<String>);
 #[derive(Debug, Default)]
 pub(crate) struct Page {
     pub(crate) outcome: Outcome,
+    pub(super) status: StatusCode,
     pub(crate) header: Lines,
     pub(crate) meta: Lines,
     pub(super) header_canonicals: Vec<Url>,
@@ -67,6 +68,7 @@ impl Page {
                 None if answer.status.is_success() => Outcome::Success,
                 None => Outcome::Refused(answer.status),
             },
+            status: answer.status,
             header: Lines(values(X_ROBOTS_TAG)),
             header_canonicals: resolved(url, link::canonicals(&answer.fields)),
             content_type: values(CONTENT_TYPE).pop().unwrap_or_default(),

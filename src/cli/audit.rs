@@ -16,6 +16,7 @@ use crate::audit::report::{AuditReport, Cause, EXAMPLES};
 use crate::audit::{Expected, html_report};
 use crate::config::settings::base_url;
 use crate::policy::checked::Checked;
+use crate::policy::ids::SiteId;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Options {
@@ -82,8 +83,8 @@ pub(super) fn block_on<T>(work: impl Future<Output = T>) -> io::Result<T> {
 /// A policy's only site is the one meant, even where the URL is its origin's or a local copy's.
 fn expected<'a>(checked: &'a Checked, url: &Url) -> anyhow::Result<Expected<'a>> {
     let site = match checked.policy.sites.len() {
-        1 => 0,
-        _ => load::site_of(&checked.policy, &load::address(url.as_str())?)?,
+        1 => SiteId::default(),
+        _ => checked.policy.locate(&load::address(url.as_str())?)?,
     };
     Ok(Expected { checked, site })
 }

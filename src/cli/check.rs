@@ -29,8 +29,8 @@ pub(super) fn run(path: &Path, options: &Options, out: &mut Output) -> anyhow::R
         let (checked, report) = Checked::read(path)?;
         (checked.filter(|_| report.errors() == 0).map(|checked| checked.policy), report)
     } else {
-        let (snapshot, report) = Snapshot::load(path, None)?;
-        (snapshot.map(|snapshot| snapshot.policy), report)
+        let loaded = Snapshot::load(path, None)?;
+        (loaded.accepted.map(|(snapshot, _)| snapshot.policy), loaded.report)
     };
     let passes = policy.is_some() && !(options.strict && report.warnings() > 0);
     if options.json {

@@ -12,7 +12,9 @@ use crate::pattern::mistake::printable;
 
 use crate::policy::Policy;
 use crate::policy::verdict::Indexing;
-use crate::robots::{agent, crawlers};
+use crate::policy::visit::Visit;
+use crate::robots::agent::Agent;
+use crate::robots::crawlers;
 
 /// Longer than any URL that a request can carry.
 const LONGEST_LINE: u64 = 128 * 1024;
@@ -40,6 +42,9 @@ struct Explanation<'a> {
     crawler: &'a str,
     #[serde(rename = "type")]
     media_type: &'a str,
+    /// `None` where the origin or the folder decides.
+    status: Option<u16>,
+    location: Option<&'a str>,
     crawlable: Option<bool>,
     indexing: Indexing,
     robots_rule: Option<RobotsRule>,
@@ -90,7 +95,7 @@ pub(super) fn run(path: &Path, options: &Options, out: &mut Output) -> anyhow::R
             options.crawler
         ),
         Err(mistake) => {
-            let claimed = agent::known(options.crawler.as_bytes());
+            let claimed = Agent::new(options.crawler.as_bytes()).known();
             let claimed = claimed.filter(|_| options.crawler.contains('/'));
             &claimed.ok_or_else(|| anyhow!("--crawler: {mistake}"))?.name
         }
@@ -150,33 +155,33 @@ impl Explainer<'_> {
     /// A URL that cannot be explained is reported, and does not stop the rest.
     fn explain(&mut self, url: &str, out: &mut Output) -> io::Result<()> {
         let (policy, crawler) = (self.policy, self.crawler);
-        let (site, address) = match load::address(url)
-            .and_then(|address| Ok((load::site_of(policy, &address)?, address)))
-        {
-            Ok(located) => located,
-            Err(error) => {
-                self.failures += 1;
-                say(format_args!("error: {}", printable(&error.to_string())));
-                return Ok(());
-            }
-        };
-        let verdict = policy.verdict(site, &address.target, crawler, self.media_type.as_deref());
+        let (site, address) =
+            match load::address(url).and_then(|address| Ok((policy.locate(&address)?, address))) {
+                Ok(located) => located,
+                Err(error) => {
+                    self.failures += 1;
+                    say(format_args!("error: {}", printable(&error.to_string())));
+                    return Ok(());
+                }
+            };
+        let verdict = policy.judge(&Visit::to(&address, site, crawler), self.media_type.as_deref());
         let site = &policy.sites[site];
-        let lines = verdict.applied.lines(policy, None);
         let robots = site.robots.as_ref().filter(|_| !verdict.decision.is_robots_txt);
-        let applied = verdict.applied.rules(policy);
+        let applied = verdict.applied.iter();
         let explanation = Explanation {
             url,
             site: &site.name,
             crawler,
             media_type: verdict.media_type,
-            crawlable: verdict.crawlable,
-            indexing: verdict.indexing,
+            status: verdict.status().map(|status| status.as_u16()),
+            location: verdict.location(),
+            crawlable: verdict.crawlable(),
+            indexing: verdict.indexing(),
             robots_rule: verdict
                 .robots_rule
                 .map(|rule| RobotsRule { rule: rule.to_string(), line: rule.source.line }),
-            enforced: verdict.is_refused,
-            tags: lines.iter().filter_map(|line| line.to_str().ok()).collect(),
+            enforced: verdict.is_refused(),
+            tags: verdict.tags().collect(),
             rules: applied
                 .map(|it| AppliedRule {
                     name: it.is_named.then_some(&it.label),
@@ -184,7 +189,7 @@ impl Explainer<'_> {
                     gives: &it.effect.lines,
                 })
                 .collect(),
-            canonical: verdict.decision.canonical.as_ref().map(|canonical| canonical.url.as_str()),
+            canonical: verdict.canonical(),
             canonical_line: verdict
                 .decision
                 .canonical
@@ -230,8 +235,13 @@ impl Explanation<'_> {
                 writeln!(out, "  fetch:  yes, no rule in robots.txt bans {crawler} from it")?
             }
         }
-        if self.enforced {
-            writeln!(out, "          the ban is enforced: {crawler} gets 403")?;
+        match (self.status, self.location) {
+            _ if self.enforced => {
+                writeln!(out, "          the ban is enforced: {crawler} gets 403")?
+            }
+            (Some(status), Some(to)) => writeln!(out, "  answer: {status} to {}", printable(to))?,
+            (Some(status @ 400..), None) => writeln!(out, "  answer: {status}")?,
+            _ => {}
         }
         writeln!(
             out,

@@ -62,9 +62,9 @@ pub(super) fn run(
 }
 
 fn ensure_loads(path: &Path) -> anyhow::Result<()> {
-    let (snapshot, report) = Snapshot::load(path, None)?;
-    snapshot.map(drop).with_context(|| {
-        load::show(&report);
+    let loaded = Snapshot::load(path, None)?;
+    loaded.accepted.map(drop).with_context(|| {
+        load::show(&loaded.report);
         "nothing was written, as the policy would not load"
     })
 }

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use annotate_snippets::Renderer;
-use anyhow::{Context, bail};
+use anyhow::Context;
 
 use super::count;
 use crate::config::report::Report;
 use crate::pattern::path::Address;
-use crate::policy::Policy;
 use crate::policy::checked::Checked;
+use crate::policy::verdict::UrlError;
 
 const DEFAULT_FILES: [&str; 2] = ["crawlgate.toml", "/etc/crawlgate/config.toml"];
 
@@ -50,22 +50,5 @@ pub(super) fn refusal(path: &Path, report: &Report) -> String {
 
 /// Reads a URL or, for a policy with one site, a bare path.
 pub(super) fn address(text: &str) -> anyhow::Result<Address> {
-    Address::parse(text).with_context(|| {
-        format!("`{text}` is neither a URL nor a path; start it with `https://` or `/`")
-    })
-}
-
-/// The site that serves an address.
-pub(super) fn site_of(policy: &Policy, address: &Address) -> anyhow::Result<usize> {
-    match &address.host {
-        Some(host) => policy
-            .site_for(host)
-            .with_context(|| format!("no site takes the host `{host}`, so it would get 421")),
-        None if policy.sites.len() == 1 => Ok(0),
-        None => bail!(
-            "`{}` could be on any of {} sites; give the whole URL",
-            address.target,
-            policy.sites.len()
-        ),
-    }
+    Ok(Address::parse(text).ok_or_else(|| UrlError::Malformed(text.to_owned()))?)
 }

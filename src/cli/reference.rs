@@ -14,7 +14,7 @@ use crate::robots::crawlers::{self, Crawler};
 pub(super) fn robots(path: &Path, name: Option<&str>, out: &mut Output) -> anyhow::Result<Status> {
     let sites = load::policy(path)?.policy.sites;
     let names = || sites.iter().map(|site| &*site.name).collect::<Vec<_>>().join(", ");
-    let site = match (name, &sites[..]) {
+    let site = match (name, &sites.raw[..]) {
         (None, [only]) => only,
         (None, _) => bail!("choose a site with --site: {}", names()),
         (Some(name), _) => sites

@@ -10,10 +10,11 @@ use pin_project_lite::pin_project;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::answer;
 use super::body::ResponseBody;
-use super::exchange::{self, Exchange};
+use crate::message;
 use crate::policy::Policy;
+use crate::policy::decision::Decision;
+use crate::policy::visit::{Scheme, Visit};
 
 /// Applies a [`Policy`] around an HTTP service: serves its robots.txt, sets X-Robots-Tag and
 /// canonicals, marks ETags, and refuses enforced bans. A host that no site takes gets 421.
@@ -94,15 +95,17 @@ where
     }
 
     fn call(&mut self, request: Request<RequestBody>) -> Self::Future {
-        let policy = self.handle.current();
+        let policy = self.handle.0.load();
         let (mut head, body) = request.into_parts();
-        let (exchange, answer) = match policy.site_for(exchange::host(&head)) {
-            Some(site) => Exchange::begin(&policy, site, &mut head),
-            None => (Exchange::default(), Some(answer::plain(StatusCode::MISDIRECTED_REQUEST))),
+        let mut decision = match policy.site_for(message::host(&head)) {
+            // Only the server around the layer knows the scheme, so `redirect_https` is its job.
+            Some(site) => policy.decide(&Visit::of(site, Scheme::Https, &head)),
+            None => Decision::answering(StatusCode::MISDIRECTED_REQUEST),
         };
-        let answer = answer.map(|answer| ResponseBody::own(answer, &head.method));
+        let answer =
+            decision.prepare(&mut head).map(|answer| ResponseBody::own(answer, &head.method));
         let inner = answer.is_none().then(|| self.inner.call(Request::from_parts(head, body)));
-        ResponseFuture { inner, answer, exchange, policy }
+        ResponseFuture { inner, answer, decision }
     }
 }
 
@@ -113,8 +116,7 @@ pin_project! {
         #[pin]
         inner: Option<F>,
         answer: Option<Response<ResponseBody<B>>>,
-        exchange: Exchange,
-        policy: Arc<Policy>,
+        decision: Decision,
     }
 }
 
@@ -130,7 +132,7 @@ where
             Some(inner) => ready!(inner.poll(cx))?.map(ResponseBody::inner),
             None => this.answer.take().expect("a future is not polled after it is ready"),
         };
-        this.exchange.finish(this.policy, response.status(), response.headers_mut());
+        this.decision.edit(response.status(), response.headers_mut());
         Poll::Ready(Ok(response))
     }
 }

@@ -198,7 +198,7 @@ fn query_in_glob(written: &str, path: &str, query: &str, otherwise: &str) -> Mis
 fn refuse_other_languages(text: &str) -> Result<(), Mistake> {
     let refuse =
         |problem: &str, fix: String| Err(Mistake::new(format!("the glob `{text}` {problem}"), fix));
-    if let Some(Address { host: Some(_), target }) = Address::parse(text) {
+    if let Some(Address { host: Some(_), target, .. }) = Address::parse(text) {
         let path = path::split_target(&target).0;
         return refuse("is a full URL", format!("write `{path}`; `hosts` chooses the site"));
     }

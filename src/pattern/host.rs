@@ -43,20 +43,20 @@ impl HostPattern {
 
 /// Exact names beat wildcards, and longer wildcards beat shorter ones.
 #[derive(Debug, Default)]
-pub(crate) struct HostTable {
-    exact: HashMap<Box<[u8]>, usize>,
-    below: HashMap<Box<[u8]>, usize>,
+pub(crate) struct HostTable<T> {
+    exact: HashMap<Box<[u8]>, T>,
+    below: HashMap<Box<[u8]>, T>,
 }
 
-impl HostTable {
+impl<T: Copy> HostTable<T> {
     /// Returns the value that `pattern` has now, which is the earlier one if it had one.
-    pub(crate) fn insert(&mut self, pattern: &HostPattern, value: usize) -> usize {
+    pub(crate) fn insert(&mut self, pattern: &HostPattern, value: T) -> T {
         let table = if pattern.wildcard { &mut self.below } else { &mut self.exact };
         *table.entry(pattern.name.as_bytes().into()).or_insert(value)
     }
 
     /// Looks up a Host header's value. Case, port and a final dot are ignored.
-    pub(crate) fn get(&self, host: &str) -> Option<usize> {
+    pub(crate) fn get(&self, host: &str) -> Option<T> {
         if self.exact.is_empty() && self.below.is_empty() {
             return None;
         }

@@ -1,7 +1,17 @@
 //! The path that rules see: the file a static origin would serve for a request.
 
+use std::borrow::Cow;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use smallvec::SmallVec;
+
+use super::query::Query;
+
+/// nginx and Apache take no longer URL either, so no working link has one.
+const LONGEST_TARGET: usize = 8 * 1024;
+/// Globs with `**` cost time for each segment.
+const MOST_SEGMENTS: usize = 256;
+const ACME_CHALLENGES: &str = "/.well-known/acme-challenge/";
 
 /// Bytes on the stack, with room for all but freak paths.
 pub(crate) type Buffer = SmallVec<[u8; 256]>;
@@ -26,6 +36,42 @@ const UNSAFE_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC
 
 /// The content codings of precompressed files, best first, each with its files' ending.
 pub(crate) const PACKINGS: [(&str, &str); 3] = [("br", ".br"), ("zstd", ".zst"), ("gzip", ".gz")];
+
+/// A request's path and query, as they were sent and as rules see them.
+#[derive(Debug)]
+pub(crate) struct Target<'a> {
+    pub(crate) raw_path: &'a str,
+    pub(crate) path: CleanPath,
+    pub(crate) query: Query<'a>,
+}
+
+impl<'a> Target<'a> {
+    pub(crate) fn new(raw_path: &'a str, query: Option<&'a str>) -> Self {
+        Self { raw_path, path: CleanPath::new(raw_path), query: Query::new(query) }
+    }
+
+    pub(crate) fn parse(target: &'a str) -> Self {
+        let (path, query) = split_target(target);
+        Self::new(path, query)
+    }
+
+    pub(crate) fn as_sent(&self) -> Cow<'a, str> {
+        self.query
+            .raw
+            .map_or(self.raw_path.into(), |_| join_target(self.raw_path, self.query.raw).into())
+    }
+
+    pub(crate) fn is_too_long(&self) -> bool {
+        let segments = || memchr::memchr_iter(b'/', self.path.as_bytes()).count();
+        self.raw_path.len() + self.query.raw.map_or(0, |it| it.len() + 1) > LONGEST_TARGET
+            || self.raw_path.len() > MOST_SEGMENTS && segments() > MOST_SEGMENTS
+    }
+
+    pub(crate) fn is_acme_challenge(&self) -> bool {
+        self.raw_path.starts_with(ACME_CHALLENGES)
+            && self.path.as_bytes().starts_with(ACME_CHALLENGES.as_bytes())
+    }
+}
 
 /// A path percent-decoded once, with doubled slashes merged and dot segments resolved.
 /// It always starts with a slash.
@@ -75,10 +121,6 @@ impl CleanPath {
 
     pub(crate) fn is_robots_txt(&self) -> bool {
         self.as_bytes() == b"/robots.txt"
-    }
-
-    pub(crate) fn segments(&self) -> usize {
-        memchr::memchr_iter(b'/', &self.0).count()
     }
 
     /// For a packed twin such as `/cv.html.gz`, the file that it holds.
@@ -144,6 +186,8 @@ pub(crate) struct Address {
     pub(crate) host: Option<String>,
     /// The path and query as a crawler would request them.
     pub(crate) target: String,
+    /// It starts with `http://`.
+    pub(crate) is_plain_http: bool,
 }
 
 impl Address {
@@ -154,11 +198,15 @@ impl Address {
         if text.starts_with('/') {
             let target = text.split('#').next().unwrap_or(text);
             let target = percent_encode(target.as_bytes(), NOT_SENT_RAW).to_string();
-            return Some(Self { host: None, target });
+            return Some(Self { host: None, target, is_plain_http: false });
         }
         let url =
             url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
         let target = url[url::Position::BeforePath..url::Position::AfterQuery].to_owned();
-        Some(Self { host: Some(url.host_str()?.trim_end_matches('.').to_owned()), target })
+        Some(Self {
+            host: Some(url.host_str()?.trim_end_matches('.').to_owned()),
+            target,
+            is_plain_http: url.scheme() == "http",
+        })
     }
 }

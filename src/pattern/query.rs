@@ -18,7 +18,7 @@ pub(crate) type Parameter<'a> = (Cow<'a, str>, Cow<'a, str>);
 /// A URL's query, which is parsed once and only if a rule asks.
 #[derive(Debug)]
 pub(crate) struct Query<'a> {
-    raw: Option<&'a str>,
+    pub(crate) raw: Option<&'a str>,
     parameters: OnceCell<SmallVec<[Parameter<'a>; 4]>>,
 }
 

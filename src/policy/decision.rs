@@ -2,150 +2,123 @@
 
 use std::sync::Arc;
 
-use http::HeaderValue;
+use http::StatusCode;
 use smallvec::SmallVec;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::canonical::Canonical;
-use super::rule::{TagRule, digest_of, header_values};
-use super::sitewide::{Bundle, Sitewide};
-use super::{Policy, matcher};
-use crate::pattern::media::{Ending, Media};
-use crate::pattern::path::CleanPath;
-use crate::pattern::query::Query;
-use crate::tags::set::TagSet;
+use super::edit::validators::Marker;
+use super::robots::GeneratedRobots;
+use super::selected::SelectedRules;
+use super::visit::{Scheme, Visit};
+use super::{Policy, Site, matcher};
+use crate::pattern::host::split_port;
+use crate::pattern::media::Ending;
 
-/// nginx and Apache take no longer URL either, so no working link has one.
-const LONGEST_TARGET: usize = 8 * 1024;
-/// Globs with `**` cost time for each segment.
-const MOST_SEGMENTS: usize = 256;
-
-/// What a URL gets, as far as the request can tell. The response's type settles the rest.
-#[derive(Debug, Clone, Default)]
+/// All that a policy does to one request. It holds no more of the policy than it needs, so a
+/// request that waits does not keep a replaced one in memory.
+#[derive(Debug, Default)]
 pub(crate) struct Decision {
-    /// It gets 414, and is matched against nothing.
-    pub(crate) is_too_long: bool,
+    /// `None` where the origin or the folder answers.
+    pub(crate) answer: Option<Answer>,
     /// `/robots.txt` gets no rule.
     pub(crate) is_robots_txt: bool,
-    /// The positions of the rules whose paths and query match, in rising order.
-    pub(super) rules: SmallVec<[u32; 8]>,
-    /// More such rules, where a site has many with no path.
-    pub(super) sitewide: SmallVec<[Arc<Sitewide>; 2]>,
+    /// The rules whose paths and query match. The response's type settles which of them apply.
+    pub(crate) rules: SelectedRules,
     pub(crate) canonical: Option<Canonical>,
     pub(crate) drops_origin_tags: bool,
     /// The path's, for a response whose own type says nothing.
     pub(crate) ending: Ending,
+    pub(super) policy_etags: bool,
+    /// Set by [`Self::prepare`], where the response's validators are to be marked.
+    pub(super) marker: Option<Marker>,
+    /// The client holds the rest of the response, so a 206 may leave out its type.
+    pub(super) resumes: bool,
+}
+
+/// A response that crawlgate makes itself.
+#[derive(Debug, Clone)]
+pub(crate) enum Answer {
+    /// One that says no more than its status.
+    Status(StatusCode),
+    Redirect {
+        status: StatusCode,
+        location: String,
+    },
+    RobotsTxt(Arc<GeneratedRobots>),
 }
 
 impl Policy {
-    /// Takes the path and query as the client sent them. Allocates only for a canonical.
-    pub(crate) fn decide(&self, site: usize, raw_path: &str, query: Option<&str>) -> Decision {
-        let (site, path) = (&self.sites[site], CleanPath::new(raw_path));
+    /// Allocates only for a canonical or a redirect.
+    pub(crate) fn decide(&self, visit: &Visit<'_>) -> Decision {
+        let (site, target) = (&self.sites[visit.site], &visit.target);
+        if target.is_too_long() {
+            return Decision::answering(StatusCode::URI_TOO_LONG);
+        }
         let mut decision = Decision {
-            is_too_long: raw_path.len() + query.map_or(0, |it| it.len() + 1) > LONGEST_TARGET
-                || raw_path.len() > MOST_SEGMENTS && path.segments() > MOST_SEGMENTS,
-            is_robots_txt: path.is_robots_txt(),
+            answer: to_https(site, visit).or_else(|| by_robots(site, visit)),
+            is_robots_txt: target.path.is_robots_txt(),
             ..Decision::default()
         };
-        if decision.is_too_long || decision.is_robots_txt {
+        if decision.is_robots_txt {
             return decision;
         }
-        let (matchers, query) = ([&site.matcher, &self.shared], Query::new(query));
-        matcher::collect(matchers, &self.rules, &path, &query, &mut decision);
         // `/cv.html.gz` is `/cv.html` to whoever unpacks it, so it gets that page's rules as well.
-        let unpacked = path.unpacked();
-        if let Some(unpacked) = &unpacked {
-            matcher::collect(matchers, &self.rules, unpacked, &query, &mut decision);
-            decision.rules.sort_unstable();
-            decision.rules.dedup();
+        let unpacked = target.path.unpacked();
+        let mut ids = SmallVec::new();
+        for path in std::iter::once(&target.path).chain(&unpacked) {
+            let (matchers, sitewide) =
+                ([&site.matcher, &self.shared], &mut decision.rules.sitewide);
+            matcher::collect(matchers, &self.rules, path, &target.query, &mut ids, sitewide);
+            decision.canonical = decision.canonical.or_else(|| site.canonicals.of(path));
         }
-        decision.canonical =
-            site.canonicals.of(&path).or_else(|| site.canonicals.of(unpacked.as_ref()?));
+        ids.sort_unstable();
+        ids.dedup();
+        decision.rules.single.extend(ids.iter().map(|&id| Arc::clone(&self.rules[id])));
         decision.drops_origin_tags = site.drops_origin_tags;
-        decision.ending = Ending::of(path.as_bytes());
+        decision.policy_etags = site.policy_etags;
+        decision.ending = Ending::of(target.path.as_bytes());
         decision
     }
 }
 
+fn to_https(site: &Site, visit: &Visit<'_>) -> Option<Answer> {
+    let Scheme::Http { tls_port } = visit.scheme else { return None };
+    if !site.redirect_https || visit.target.is_acme_challenge() {
+        return None;
+    }
+    let (name, port) = split_port(visit.host);
+    if name.is_empty() {
+        return Some(Answer::Status(StatusCode::BAD_REQUEST));
+    }
+    // A client that named no port came by port 80, however that is mapped, and so leaves by 443.
+    let tls_port = tls_port.filter(|&tls| tls != 443 && port.is_some_and(|port| port != "80"));
+    let port = tls_port.map(|port| format!(":{port}")).unwrap_or_default();
+    let location = format!("https://{name}{port}{}", visit.target.as_sent());
+    Some(Answer::Redirect { status: StatusCode::PERMANENT_REDIRECT, location })
+}
+
+/// The generated robots.txt, or the 403 of a ban that it enforces.
+fn by_robots(site: &Site, visit: &Visit<'_>) -> Option<Answer> {
+    let robots = site.robots.as_ref()?;
+    if visit.target.path.is_robots_txt() {
+        return Some(Answer::RobotsTxt(Arc::clone(robots)));
+    }
+    robots.refuses(&visit.agent, &visit.target).then_some(Answer::Status(StatusCode::FORBIDDEN))
+}
+
 impl Decision {
-    /// Whether anything could change a response for this URL.
-    pub(crate) fn could_apply(&self) -> bool {
-        !self.rules.is_empty()
-            || !self.sitewide.is_empty()
-            || self.canonical.is_some()
-            || self.drops_origin_tags
-    }
-
-    /// The positions of the rules whose paths and query match, some perhaps twice.
-    pub(crate) fn selected(&self) -> impl Iterator<Item = u32> {
-        self.rules.iter().chain(self.sitewide.iter().flat_map(|it| &it.rules)).copied()
-    }
-
-    pub(crate) fn depends_on_type(&self, policy: &Policy) -> bool {
-        self.rules.iter().any(|&rule| !policy.rules[rule as usize].effect.types.is_empty())
-            || self.sitewide.iter().any(|it| it.depends_on_type())
-    }
-
-    /// Keeps only the rules that hold for a response; `media` is `None` unless it is a success.
-    pub(crate) fn applied(&self, policy: &Policy, media: Option<&Media<'_>>) -> AppliedRules {
-        let holds = |&rule: &u32| policy.rules[rule as usize].effect.applies_to(media);
-        let mut bundles = SmallVec::new();
-        self.sitewide.iter().for_each(|it| it.collect(media, &mut bundles));
-        AppliedRules { rules: self.rules.iter().copied().filter(holds).collect(), bundles }
-    }
-
-    /// A hash of what this URL's rules do. Their names and order are no part of it.
-    pub(crate) fn digest(&self, policy: &Policy) -> u64 {
-        let own = self.rules.iter().map(|&it| policy.rules[it as usize].effect.digest);
-        digest_of(
-            own.chain(self.sitewide.iter().map(|it| it.digest)).collect(),
-            self.canonical.as_ref().map(|canonical| xxh3_64(canonical.url.as_bytes())),
-            u64::from(self.drops_origin_tags),
-        )
+    /// For a request that no rule is asked about.
+    pub(crate) fn answering(status: StatusCode) -> Self {
+        Self { answer: Some(Answer::Status(status)), ..Self::default() }
     }
 }
 
-/// The rules that one response gets.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct AppliedRules {
-    rules: SmallVec<[u32; 8]>,
-    bundles: SmallVec<[Arc<Bundle>; 1]>,
-}
-
-impl AppliedRules {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.rules.is_empty() && self.bundles.is_empty()
-    }
-
-    /// In rising order.
-    pub(crate) fn positions(&self) -> impl Iterator<Item = usize> + use<> {
-        let mut all = self.rules.clone();
-        all.extend(self.bundles.iter().flat_map(|bundle| &bundle.rules).copied());
-        all.sort_unstable();
-        all.dedup();
-        all.into_iter().map(|rule| rule as usize)
-    }
-
-    pub(crate) fn rules<'a>(&self, policy: &'a Policy) -> impl Iterator<Item = &'a TagRule> {
-        self.positions().map(|rule| &policy.rules[rule])
-    }
-
-    /// The X-Robots-Tag lines of these rules, merged with what the origin said.
-    pub(crate) fn lines(
-        &self,
-        policy: &Policy,
-        origin: Option<TagSet>,
-    ) -> SmallVec<[HeaderValue; 2]> {
-        let own = self.rules.iter().map(|&rule| &*policy.rules[rule as usize].effect);
-        let effects = own.chain(self.bundles.iter().map(|bundle| &bundle.effect));
-        let mut others = effects.clone();
-        if let Some(first) = others.next().filter(|_| origin.is_none())
-            && others.all(|other| other.tags == first.tags)
-        {
-            return first.lines.iter().cloned().collect();
+impl Answer {
+    /// For a GET with no condition.
+    pub(crate) fn status(&self) -> StatusCode {
+        match self {
+            Self::Status(status) | Self::Redirect { status, .. } => *status,
+            Self::RobotsTxt(_) => StatusCode::OK,
         }
-        let mut merged = origin.unwrap_or_default();
-        effects.for_each(|effect| merged.merge(&effect.tags));
-        header_values(merged.lines()).into()
     }
 }

@@ -8,9 +8,12 @@ use serde::Serialize;
 
 use super::checked::Checked;
 use super::examples::{Example, Examples};
-use super::verdict::Indexing;
+use super::ids::SiteId;
+use super::verdict::{Indexing, Verdict};
+use super::visit::{Scheme, Visit};
 use crate::pattern::path::Address;
 use crate::pattern::sample::crossings;
+use crate::robots::agent::Agent;
 use crate::robots::crawlers::{self, SEARCH_ENGINES};
 
 /// Stands for the hosts that no site lists.
@@ -40,7 +43,7 @@ pub(crate) struct Change {
 }
 
 /// One site of one policy. `None` is a host that gets 421.
-type Side<'a> = Option<(&'a Checked, usize)>;
+type Side<'a> = Option<(&'a Checked, SiteId)>;
 
 pub(crate) fn compare(old: &Checked, new: &Checked, listed: &[Address]) -> Vec<Difference> {
     let sides =
@@ -134,7 +137,7 @@ impl<'a> Pair<'a> {
                 robots.map(|it| {
                     (
                         it.file.group_for(name).map(|group| Arc::as_ptr(&group.rules)),
-                        it.enforced_on(name.as_bytes()).map(Arc::as_ptr),
+                        it.enforced_on(&Agent::new(name.as_bytes())).map(Arc::as_ptr),
                     )
                 })
             });
@@ -212,21 +215,38 @@ impl<'a> Pair<'a> {
     }
 }
 
-fn standing((checked, site): (&Checked, usize), example: &Example, crawler: &str) -> String {
-    let verdict =
-        checked.policy.verdict(site, &example.target, crawler, example.media_type.as_deref());
-    match verdict.indexing {
-        _ if verdict.is_refused => "banned, with 403".to_owned(),
+fn verdict<'a>(
+    (checked, site): (&'a Checked, SiteId),
+    example: &'a Example,
+    crawler: &str,
+) -> Verdict<'a> {
+    checked.policy.judge(&Visit::by(crawler, site, &example.target), example.media_type.as_deref())
+}
+
+fn standing(side: (&Checked, SiteId), example: &Example, crawler: &str) -> String {
+    let verdict = verdict(side, example, crawler);
+    match verdict.indexing() {
+        _ if verdict.is_refused() => "banned, with 403".to_owned(),
         Indexing::UrlOnly => "banned (url-only)".to_owned(),
         indexing => indexing.to_string(),
     }
 }
 
 /// What every client is sent, each part under its name.
-fn sent((checked, site): (&Checked, usize), example: &Example) -> [(&'static str, String); 4] {
-    let verdict = checked.policy.verdict(site, &example.target, "*", example.media_type.as_deref());
-    let lines = verdict.applied.lines(&checked.policy, None);
-    let lines: Vec<_> = lines.iter().filter_map(|line| line.to_str().ok()).collect();
+fn sent((checked, site): (&Checked, SiteId), example: &Example) -> [(&'static str, String); 5] {
+    let verdict = verdict((checked, site), example, "*");
+    let lines: Vec<_> = verdict.tags().collect();
+    // It is the same for every URL, so only the home page shows it.
+    let over_http = (example.target == "/").then(|| {
+        let visit = Visit {
+            host: OTHER_HOST,
+            scheme: Scheme::Http { tls_port: None },
+            ..Visit::by("*", site, "/")
+        };
+        let is_moved =
+            checked.policy.judge(&visit, None).location().is_some_and(|it| it.contains(OTHER_HOST));
+        if is_moved { "redirected to HTTPS" } else { "served" }
+    });
     let or_none = |text: String| if text.is_empty() { "none".to_owned() } else { text };
     // The rules show as verdicts, so this is the rest of the file.
     let robots_txt = match &checked.policy.sites[site].robots {
@@ -242,7 +262,8 @@ fn sent((checked, site): (&Checked, usize), example: &Example) -> [(&'static str
     };
     [
         ("X-Robots-Tag", or_none(lines.join("; "))),
-        ("canonical", or_none(verdict.decision.canonical.map(|it| it.url).unwrap_or_default())),
+        ("canonical", or_none(verdict.canonical().unwrap_or_default().to_owned())),
+        ("plain HTTP", over_http.unwrap_or_default().to_owned()),
         (
             "the origin's X-Robots-Tag",
             if verdict.decision.drops_origin_tags { "dropped" } else { "kept" }.to_owned(),

@@ -7,6 +7,7 @@ use foldhash::HashSet;
 
 use super::checked::Checked;
 use super::compile::list_entries;
+use super::ids::{RuleId, SiteId};
 use crate::pattern::glob::{End, Glob};
 use crate::pattern::sample::FILLER;
 
@@ -39,7 +40,7 @@ pub(super) struct Examples {
 }
 
 impl Examples {
-    pub(super) fn of(checked: &Checked, site: usize) -> Self {
+    pub(super) fn of(checked: &Checked, site: SiteId) -> Self {
         let mut examples = Self::default();
         examples.add(["/".to_owned(), format!("/{FILLER}"), "/robots.txt".to_owned()]);
         // Something of everything, for the patterns that differ only in what they leave out.
@@ -77,7 +78,7 @@ impl Examples {
         self.alone.extend(targets.into_iter().map(Example::from));
     }
 
-    fn add_rule(&mut self, checked: &Checked, site: usize, position: usize) {
+    fn add_rule(&mut self, checked: &Checked, site: SiteId, position: RuleId) {
         let (rule, written) = (&checked.policy.rules[position], &checked.outline.rules[position]);
         let samples = rule.query.iter().flat_map(|it| it.samples().chain(it.excepted_samples()));
         let queries = samples.take(MOST_OF_EACH).map(|query| format!("?{query}"));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::decision::Decision;
+use super::ids::{ByRule, RuleId, each_rule};
 use super::outline::RuleOutline;
 use super::rule::TagRule;
 use super::sitewide::{FEW, Sitewide};
@@ -18,7 +18,7 @@ use crate::pattern::tree::GlobTree;
 /// A rule's `paths` or `except` matched. An exception sorts before its rule's other hits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Hit {
-    rule: u32,
+    rule: RuleId,
     selects: bool,
 }
 
@@ -26,26 +26,31 @@ struct Hit {
 pub(super) struct Matcher {
     globs: GlobTree<Hit>,
     /// The lines of the `paths_file`s, each with its rule.
-    pub(super) pages: PageSet<u32>,
+    pub(super) pages: PageSet<RuleId>,
     /// The rules that name their parameters or have no path, each with whether it has none. Those
     /// do not stand in `globs`.
-    queries: QueryIndex<(u32, bool)>,
+    queries: QueryIndex<(RuleId, bool)>,
     /// Where they are many, the rules for every URL. They do not stand in `globs` either.
     sitewide: Option<Arc<Sitewide>>,
 }
 
 impl Matcher {
     /// Takes the rules in `range` of `rules` and `outlines`.
-    pub(super) fn new(rules: &[TagRule], outlines: &[RuleOutline], range: Range<usize>) -> Self {
+    pub(super) fn new(
+        rules: &ByRule<Arc<TagRule>>,
+        outlines: &ByRule<RuleOutline>,
+        range: &Range<RuleId>,
+    ) -> Self {
+        let range = each_rule(range);
         let whole_site = Glob::whole_site();
-        let has_no_path = |at: usize| outlines[at].paths.iter().any(|it| it.value == whole_site);
-        let indexed = |at: usize| {
+        let has_no_path = |at: RuleId| outlines[at].paths.iter().any(|it| it.value == whole_site);
+        let indexed = |at: RuleId| {
             rules[at].query.as_deref().filter(|it| it.can_be_indexed() || has_no_path(at))
         };
-        let is_sitewide = |at: &usize| has_no_path(*at) && rules[*at].query.is_none();
-        let sitewide: Vec<_> = range.clone().filter(is_sitewide).map(|at| at as u32).collect();
+        let is_sitewide = |at: &RuleId| has_no_path(*at) && rules[*at].query.is_none();
+        let sitewide: Vec<_> = range.clone().filter(is_sitewide).collect();
         let sitewide = (sitewide.len() > FEW).then(|| Arc::new(Sitewide::new(sitewide, rules)));
-        let is_found_elsewhere = |at: usize| {
+        let is_found_elsewhere = |at: RuleId| {
             sitewide.is_some() && is_sitewide(&at) || indexed(at).is_some() && has_no_path(at)
         };
         let globs = range.clone().flat_map(|at| {
@@ -56,10 +61,10 @@ impl Matcher {
                 .map(|it| (it, true))
                 .chain(outline.except.iter().map(|it| (it, false)));
             globs.map(move |(glob, selects)| {
-                (&glob.value, outline.ignore_case, Hit { rule: at as u32, selects })
+                (&glob.value, outline.ignore_case, Hit { rule: at, selects })
             })
         });
-        let queries = range.filter_map(|at| Some((indexed(at)?, (at as u32, has_no_path(at)))));
+        let queries = range.filter_map(|at| Some((indexed(at)?, (at, has_no_path(at)))));
         Self {
             globs: GlobTree::new(globs),
             pages: PageSet::default(),
@@ -69,16 +74,17 @@ impl Matcher {
     }
 }
 
-/// Adds to `decision` the rules of both matchers that hold for a URL.
+/// Adds the rules of both matchers that hold for a URL to `found`, or in bulk to `bulk`.
 pub(super) fn collect(
     matchers: [&Matcher; 2],
-    rules: &[TagRule],
+    rules: &ByRule<Arc<TagRule>>,
     path: &CleanPath,
     query: &Query<'_>,
-    decision: &mut Decision,
+    found: &mut SmallVec<[RuleId; 8]>,
+    bulk: &mut SmallVec<[Arc<Sitewide>; 2]>,
 ) {
     let mut hits = SmallVec::<[Hit; 16]>::new();
-    let mut named = SmallVec::<[(u32, bool); 4]>::new();
+    let mut named = SmallVec::<[(RuleId, bool); 4]>::new();
     for matcher in matchers {
         matcher.globs.matches(path, |hit| hits.push(hit));
         matcher.pages.matches(path, query, |rule| hits.push(Hit { rule, selects: true }));
@@ -91,17 +97,15 @@ pub(super) fn collect(
             // With one of them excepted, what was merged of them all is of no use.
             hits.extend(sitewide.rules.iter().map(|&rule| Hit { rule, selects: true }));
         } else {
-            decision.sitewide.push(Arc::clone(sitewide));
+            bulk.push(Arc::clone(sitewide));
         }
     }
     hits.sort_unstable();
     hits.dedup_by_key(|hit| hit.rule);
-    let query_holds = |rule: &u32| match &rules[*rule as usize].query {
+    let query_holds = |rule: &RuleId| match &rules[*rule].query {
         None => true,
         Some(_) if named.binary_search_by_key(rule, |it| it.0).is_ok() => true,
         Some(it) => !it.can_be_indexed() && it.holds(query),
     };
-    decision
-        .rules
-        .extend(hits.iter().filter(|it| it.selects).map(|it| it.rule).filter(query_holds));
+    found.extend(hits.iter().filter(|it| it.selects).map(|it| it.rule).filter(query_holds));
 }

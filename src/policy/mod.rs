@@ -6,15 +6,19 @@ mod compile;
 pub(crate) mod decision;
 #[cfg(feature = "cli")]
 pub(crate) mod diff;
+mod edit;
 #[cfg(feature = "cli")]
 mod examples;
+pub(crate) mod ids;
 mod lint;
 mod matcher;
 pub(crate) mod outline;
 pub(crate) mod robots;
 pub(crate) mod rule;
+pub(crate) mod selected;
 mod sitewide;
 pub(crate) mod verdict;
+pub(crate) mod visit;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -23,6 +27,7 @@ use annotate_snippets::Renderer;
 
 use self::canonical::Canonicals;
 use self::checked::{Checked, Unreadable};
+use self::ids::{ByRule, BySite, SiteId};
 use self::matcher::Matcher;
 use self::robots::GeneratedRobots;
 use self::rule::TagRule;
@@ -45,12 +50,12 @@ use crate::pattern::host::HostTable;
 /// ```
 #[derive(Debug)]
 pub struct Policy {
-    pub(crate) sites: Vec<Site>,
-    hosts: HostTable,
+    pub(crate) sites: BySite<Site>,
+    hosts: HostTable<SiteId>,
     /// The site that lists no hosts.
-    catch_all: Option<usize>,
-    /// Every site's rules and the shared ones. Matchers and decisions hold positions in this list.
-    pub(crate) rules: Vec<TagRule>,
+    catch_all: Option<SiteId>,
+    /// Every site's rules and the shared ones.
+    pub(crate) rules: ByRule<Arc<TagRule>>,
     /// For the rules under `all_sites`.
     shared: Matcher,
     revision: String,
@@ -65,7 +70,8 @@ pub(crate) struct Site {
     /// `None` where the origin's robots.txt passes through.
     pub(crate) robots: Option<Arc<GeneratedRobots>>,
     pub(crate) drops_origin_tags: bool,
-    pub(crate) policy_etags: bool,
+    policy_etags: bool,
+    redirect_https: bool,
     matcher: Matcher,
     canonicals: Canonicals,
 }
@@ -82,9 +88,49 @@ pub enum PolicyError {
         /// What the system said.
         cause: std::io::Error,
     },
-    /// The policy has errors. The text gives each with its source line and a fix.
+    /// The policy has errors.
     #[error("{0}")]
-    Refused(String),
+    Refused(Refusal),
+}
+
+/// A refused policy's errors and warnings. As text, each has its source line and a fix.
+#[derive(Debug, Clone)]
+pub struct Refusal {
+    text: String,
+    diagnostics: Vec<Diagnostic>,
+}
+
+impl Refusal {
+    /// Each problem, from the top of the file down.
+    ///
+    /// ```
+    /// use crawlgate::{Code, Policy, PolicyError};
+    ///
+    /// let Err(PolicyError::Refused(refusal)) = "[site.a]\nnoindx = true".parse::<Policy>() else {
+    ///     panic!("a misspelt key is refused");
+    /// };
+    /// let problem = &refusal.diagnostics()[0];
+    /// assert_eq!((problem.code(), problem.location()), (Code::UnknownKey, Some(("policy", 2, 1))));
+    /// assert_eq!(problem.help(), Some("did you mean `noindex`?"));
+    /// ```
+    #[must_use]
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
+    }
+}
+
+impl std::ops::Deref for Refusal {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.text
+    }
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self)
+    }
 }
 
 /// As `Display`, so that `?` in `main` and `unwrap` show the diagnostics readably.
@@ -119,19 +165,31 @@ impl Policy {
         &self.warnings
     }
 
-    /// The position of the site that a Host header's value selects.
-    pub(crate) fn site_for(&self, host: &str) -> Option<usize> {
+    /// The robots.txt that is served for a host. `None` where the origin's passes through, or no
+    /// site has the host.
+    ///
+    /// ```
+    /// let policy: crawlgate::Policy = "[[site.main.robots]]\ndisallow = '/a/'".parse()?;
+    /// assert_eq!(policy.robots_txt("example.org"), Some("User-agent: *\nDisallow: /a/\n"));
+    /// # Ok::<(), crawlgate::PolicyError>(())
+    /// ```
+    #[must_use]
+    pub fn robots_txt(&self, host: &str) -> Option<&str> {
+        str::from_utf8(&self.sites[self.site_for(host)?].robots.as_ref()?.text).ok()
+    }
+
+    /// The site that a Host header's value selects.
+    pub(crate) fn site_for(&self, host: &str) -> Option<SiteId> {
         self.hosts.get(host).or(self.catch_all)
     }
 
     fn accept(checked: Option<Checked>, report: &Report) -> Result<Self, PolicyError> {
+        let diagnostics = report.diagnostics().into_iter().cloned().collect();
         match checked.filter(|_| report.errors() == 0) {
-            Some(checked) => Ok(Self {
-                warnings: report.diagnostics().into_iter().cloned().collect(),
-                ..checked.policy
-            }),
+            Some(checked) => Ok(Self { warnings: diagnostics, ..checked.policy }),
             None => {
-                Err(PolicyError::Refused(report.render(&Renderer::plain()).trim_end().to_owned()))
+                let text = report.render(&Renderer::plain()).trim_end().to_owned();
+                Err(PolicyError::Refused(Refusal { text, diagnostics }))
             }
         }
     }

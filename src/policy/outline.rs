@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::ids::{ByRule, BySite, RuleId, SiteId, each_rule};
 use crate::config::document::Document;
 use crate::config::source::{Source, Span};
 use crate::config::value::At;
@@ -11,12 +12,10 @@ use crate::pattern::tree::GlobTree;
 
 #[derive(Debug, Default)]
 pub(crate) struct Outline {
-    /// In the order of the policy's rules.
-    pub(crate) rules: Vec<RuleOutline>,
-    /// The positions of the rules under `all_sites`.
-    pub(crate) shared: Range<usize>,
-    /// In the order of the policy's sites.
-    pub(crate) sites: Vec<SiteOutline>,
+    pub(crate) rules: ByRule<RuleOutline>,
+    /// The rules under `all_sites`.
+    pub(crate) shared: Range<RuleId>,
+    pub(crate) sites: BySite<SiteOutline>,
 }
 
 #[derive(Debug, Default)]
@@ -35,8 +34,8 @@ pub(crate) struct RuleOutline {
 
 #[derive(Debug, Default)]
 pub(crate) struct SiteOutline {
-    /// The positions of the site's own rules.
-    pub(crate) rules: Range<usize>,
+    /// The site's own rules.
+    pub(crate) rules: Range<RuleId>,
     /// A host for each item of `hosts`.
     pub(crate) hosts: Vec<String>,
     /// Paths and queries.
@@ -56,19 +55,17 @@ pub(crate) struct CanonicalOutline {
 }
 
 impl Outline {
-    /// The positions of all the rules that a site gets.
-    pub(crate) fn rules_of(&self, site: usize) -> impl Iterator<Item = usize> + use<> {
-        self.sites[site].rules.clone().chain(self.shared.clone())
+    /// All the rules that a site gets.
+    pub(crate) fn rules_of(&self, site: SiteId) -> impl Iterator<Item = RuleId> + use<> {
+        each_rule(&self.sites[site].rules).chain(each_rule(&self.shared))
     }
 
-    /// Every rule's position, after the site that it is written in; `None` is `all_sites`.
-    pub(crate) fn owned_rules(&self) -> impl Iterator<Item = (Option<usize>, usize)> {
-        let own = self
-            .sites
-            .iter()
-            .zip(0..)
-            .flat_map(|(site, at)| site.rules.clone().map(move |rule| (Some(at), rule)));
-        self.shared.clone().map(|rule| (None, rule)).chain(own)
+    /// Every rule, after the site that it is written in; `None` is `all_sites`.
+    pub(crate) fn owned_rules(&self) -> impl Iterator<Item = (Option<SiteId>, RuleId)> {
+        let sites = self.sites.iter_enumerated();
+        let own =
+            sites.flat_map(|(id, site)| each_rule(&site.rules).map(move |rule| (Some(id), rule)));
+        each_rule(&self.shared).map(|rule| (None, rule)).chain(own)
     }
 }
 

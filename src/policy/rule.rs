@@ -6,6 +6,7 @@ use http::HeaderValue;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::ids::RuleId;
 use crate::pattern::media::{Media, TypePattern};
 use crate::pattern::path::join_target;
 use crate::pattern::query::QueryRule;
@@ -14,6 +15,7 @@ use crate::tags::set::TagSet;
 
 #[derive(Debug)]
 pub(crate) struct TagRule {
+    pub(crate) id: RuleId,
     /// Its name or, with none, `line N`.
     pub(crate) label: Arc<str>,
     pub(crate) is_named: bool,
@@ -23,7 +25,7 @@ pub(crate) struct TagRule {
     pub(crate) effect: Arc<Effect>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Effect {
     /// Empty for any response.
     pub(crate) types: Vec<TypePattern>,
@@ -47,6 +49,12 @@ impl TagRule {
             Some(extension) => self.target(&format!("{path}.{extension}")),
             None => self.target(path),
         }
+    }
+}
+
+impl std::hash::Hash for Effect {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.digest.hash(state);
     }
 }
 

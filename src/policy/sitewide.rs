@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::ids::{ByRule, RuleId};
 use super::rule::{Effect, TagRule, digest_of};
 use crate::pattern::media::Media;
 use crate::pattern::path::fold_case;
@@ -17,7 +18,7 @@ pub(super) const FEW: usize = 8;
 #[derive(Debug)]
 pub(super) struct Sitewide {
     /// In rising order.
-    pub(super) rules: Vec<u32>,
+    pub(super) rules: Vec<RuleId>,
     pub(super) digest: u64,
     /// The rules with no `types`.
     untyped: Option<Arc<Bundle>>,
@@ -29,20 +30,19 @@ pub(super) struct Sitewide {
 /// Rules that apply together, and all that they send.
 #[derive(Debug)]
 pub(super) struct Bundle {
-    pub(super) rules: Vec<u32>,
+    pub(super) rules: Vec<Arc<TagRule>>,
     pub(super) effect: Effect,
 }
 
 impl Sitewide {
-    /// `positions` are in `all`.
-    pub(super) fn new(positions: Vec<u32>, all: &[TagRule]) -> Self {
-        let effect = |rule: u32| &all[rule as usize].effect;
-        let mut members = BTreeMap::<Option<&str>, Vec<u32>>::new();
+    pub(super) fn new(positions: Vec<RuleId>, all: &ByRule<Arc<TagRule>>) -> Self {
+        let effect = |rule: RuleId| &all[rule].effect;
+        let mut members = BTreeMap::<Option<&str>, Vec<Arc<TagRule>>>::new();
         for &rule in &positions {
             let types = effect(rule).types.iter().flat_map(|kind| &kind.types);
             let keys = types.map(|it| Some(it.as_str()));
             keys.chain(effect(rule).types.is_empty().then_some(None))
-                .for_each(|key| members.entry(key).or_default().push(rule));
+                .for_each(|key| members.entry(key).or_default().push(Arc::clone(&all[rule])));
         }
         let mut sitewide = Self {
             digest: digest_of(positions.iter().map(|&rule| effect(rule).digest).collect(), None, 0),
@@ -53,7 +53,7 @@ impl Sitewide {
         };
         for (key, rules) in members {
             let mut tags = TagSet::default();
-            rules.iter().for_each(|&rule| tags.merge(&effect(rule).tags));
+            rules.iter().for_each(|rule| tags.merge(&rule.effect.tags));
             let bundle = Arc::new(Bundle { rules, effect: Effect::new(Vec::new(), tags) });
             match key.map(|key| (key, key.strip_suffix('*'))) {
                 None => sitewide.untyped = Some(bundle),
@@ -72,7 +72,7 @@ impl Sitewide {
     pub(super) fn collect(
         &self,
         media: Option<&Media<'_>>,
-        found: &mut SmallVec<[Arc<Bundle>; 1]>,
+        found: &mut SmallVec<[Arc<Bundle>; 2]>,
     ) {
         found.extend(self.untyped.clone());
         for given in media.into_iter().flat_map(Media::types).map(fold_case) {

@@ -1,5 +1,6 @@
 //! Which crawler a User-Agent claims to be.
 
+use std::cell::OnceCell;
 use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
@@ -15,9 +16,29 @@ const COMPARING: [&str; 3] = ["like", "with", "following"];
 #[derive(Debug)]
 pub(crate) struct Names(Option<AhoCorasick>);
 
-/// The crawler in the built-in table that a User-Agent claims to be.
-pub(crate) fn known(user_agent: &[u8]) -> Option<&'static Crawler> {
-    table_names().claimed_by(user_agent).map(|position| &crawlers::table()[position])
+/// A User-Agent, which is searched once and only if something asks.
+#[derive(Debug)]
+pub(crate) struct Agent<'a> {
+    pub(crate) text: &'a [u8],
+    known: OnceCell<Option<&'static Crawler>>,
+}
+
+impl<'a> Agent<'a> {
+    pub(crate) fn new(text: &'a [u8]) -> Self {
+        Self { text, known: OnceCell::new() }
+    }
+
+    /// The crawler in the built-in table that it claims to be.
+    pub(crate) fn known(&self) -> Option<&'static Crawler> {
+        *self.known.get_or_init(|| {
+            table_names().claimed_by(self.text).map(|position| &crawlers::table()[position])
+        })
+    }
+
+    /// For one that is only a crawler's name.
+    pub(crate) fn as_name(&self) -> &'a str {
+        str::from_utf8(self.text).unwrap_or_default()
+    }
 }
 
 /// Builds the table and its index now, so that no request has to.
@@ -72,7 +93,7 @@ mod tests {
     use super::*;
 
     fn name(user_agent: &str) -> Option<&'static str> {
-        known(user_agent.as_bytes()).map(|crawler| crawler.name.as_str())
+        Agent::new(user_agent.as_bytes()).known().map(|crawler| crawler.name.as_str())
     }
 
     #[test]

@@ -36,7 +36,7 @@ impl Pattern {
                 "remove it, or write `/` for the whole site",
             ));
         }
-        if let Some(Address { host: Some(_), target }) = Address::parse(text) {
+        if let Some(Address { host: Some(_), target, .. }) = Address::parse(text) {
             return misread("is a full URL, which no path starts with", &target);
         }
         if !text.starts_with(['/', '*']) {

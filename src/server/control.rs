@@ -11,7 +11,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-use super::accept::PAUSE_AFTER_ERROR;
+use super::connection::accept::PAUSE_AFTER_ERROR;
 
 const RELOAD: &[u8; 7] = b"reload\n";
 /// For the other side to send its line or take its reply.

@@ -9,24 +9,27 @@ use std::sync::Arc;
 use annotate_snippets::Renderer;
 use arc_swap::{ArcSwap, ArcSwapOption};
 use http::HeaderValue;
-use prometheus_client::metrics::counter::Counter;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::accept::Load;
+use super::Shared;
+use super::connection::accept::Load;
+use super::connection::listeners::{self, Listener, Role};
 use super::control::Control;
-use super::listeners::{self, Listener, Role};
-use super::metrics::Metrics;
+use super::observe::admin;
+use super::observe::messages::{Level, Messages};
+use super::observe::metrics::Metrics;
 use super::reload::{Reloader, notify, reopen_log};
+use super::services::Live;
+use super::services::certificates::CurrentCertificates;
+use super::services::sources::Sources;
 use super::worker::Workers;
-use super::writer::LineWriter;
-use super::{Shared, admin, tls};
 use crate::config::report::Report;
 use crate::policy::checked::Unreadable;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Certificates, Loaded, Snapshot};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StartError {
@@ -63,14 +66,17 @@ pub(crate) fn run(
         let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
         let most_files = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files });
-        let (snapshot, report) = Snapshot::load(policy_file, None)?;
+        let Loaded { accepted, report } = Snapshot::load(policy_file, None)?;
         let warnings = report.render(&Renderer::styled());
-        let snapshot = snapshot.ok_or_else(|| StartError::Refused(Box::new(report)))?;
+        let (snapshot, certificates) =
+            accepted.ok_or_else(|| StartError::Refused(Box::new(report)))?;
         let control = control_socket.map(Control::bind).transpose()?;
-        let (shared, listeners) = open(snapshot, inherited, messages)?;
-        shared.messages.write(warnings.as_bytes());
-        let served =
-            serve(&shared, listeners, control, Reloader::new(policy_file, &shared), signals).await;
+        let mut sources = Sources::new(snapshot.server.workers());
+        let (shared, listeners) =
+            open(Live::new(snapshot, &mut sources), certificates, inherited, messages)?;
+        shared.messages.write(Level::Warning, warnings);
+        let reloader = Reloader::new(policy_file, shared, sources);
+        let served = serve(shared, listeners, control, reloader, signals).await;
         shared.access_log.load().iter().for_each(|log| log.writer.flush());
         shared.messages.flush();
         Ok(served?)
@@ -78,51 +84,50 @@ pub(crate) fn run(
 }
 
 fn open(
-    snapshot: Snapshot,
+    live: Live,
+    certificates: Certificates,
     inherited: Vec<(TcpListener, String)>,
     messages: impl io::Write + Send + 'static,
-) -> io::Result<(Arc<Shared>, Vec<Listener>)> {
-    let listeners = listeners::open(&snapshot.server.listeners, inherited)?;
-    let load = Load::new(snapshot.workers);
-    let snapshot = Arc::new(ArcSwap::from_pointee(snapshot));
+) -> io::Result<(&'static Shared, Vec<Listener>)> {
+    let listeners = listeners::open(&live.server.listeners, inherited)?;
+    let load = Load::new(live.server.workers());
+    let certificates = Arc::new(CurrentCertificates(ArcSwap::from_pointee(certificates)));
     let name = format!("crawlgate-{:08x}", RandomState::new().hash_one(std::process::id()) as u32);
     let shared = Shared {
-        tls: tls::settings(Arc::clone(&snapshot)).map_err(io::Error::other)?,
+        tls: Arc::clone(&certificates).tls_settings().map_err(io::Error::other)?,
         tls_port: listeners.iter().find(|it| it.role == Role::Tls).map(|it| it.address.port()),
-        snapshot,
+        certificates,
+        live: ArcSwap::from_pointee(live),
         access_log: ArcSwapOption::empty(),
-        messages: LineWriter::new(messages, Counter::default())?,
+        messages: Messages::new(messages)?,
         metrics: Metrics::new(),
         load,
         // Static, so that every request's copy is free of a count that all workers would share.
         name: HeaderValue::from_static(name.leak()),
     };
-    reopen_log(&shared, shared.snapshot.load().server.access_log.as_deref())?;
-    Ok((Arc::new(shared), listeners))
+    reopen_log(&shared, shared.live.load().server.access_log.as_deref())?;
+    Ok((Box::leak(Box::new(shared)), listeners))
 }
 
 async fn serve(
-    shared: &Arc<Shared>,
+    shared: &'static Shared,
     listeners: Vec<Listener>,
     control: Option<Control>,
     reloader: Reloader,
     mut signals: Signals,
 ) -> io::Result<()> {
-    let status = format!("serving revision {}", shared.snapshot.load().policy.revision());
+    let status = format!("serving revision {}", shared.live.load().policy.revision());
     let announcement: String = listeners.iter().map(|listener| format!("{listener}\n")).collect();
     let (admin, public): (Vec<_>, Vec<_>) =
         listeners.into_iter().partition(|listener| listener.role == Role::Admin);
     let mut services = JoinSet::new();
     for listener in admin {
-        services.spawn(admin::serve(
-            tokio::net::TcpListener::from_std(listener.socket)?,
-            Arc::clone(shared),
-        ));
+        services.spawn(admin::serve(tokio::net::TcpListener::from_std(listener.socket)?, shared));
     }
     let (requests, requested) = mpsc::channel(16);
     services.extend(control.map(|control| control.serve(requests)));
     let mut workers = Workers::start(shared, public).await?;
-    shared.say(format_args!("{announcement}{status}"));
+    shared.messages.write(Level::Info, format_args!("{announcement}{status}"));
     notify(&[NotifyState::Ready, NotifyState::Status(&status)]);
     // A reload that hangs on a file is abandoned, and holds up no stop.
     tokio::select! {
@@ -132,7 +137,7 @@ async fn serve(
         () = workers.failed() => return Err(io::Error::other("the workers have stopped")),
     }
     notify(&[NotifyState::Stopping, NotifyState::Status("stopping: letting open requests finish")]);
-    shared.say("stopping: letting open requests finish");
+    shared.messages.write(Level::Info, "stopping: letting open requests finish");
     // A successor can take the admin port and the control socket while this one drains.
     services.shutdown().await;
     tokio::select! {

@@ -12,10 +12,13 @@ use tokio::signal::unix::Signal;
 use tokio::sync::{mpsc, oneshot};
 
 use super::Shared;
-use super::access_log::AccessLog;
 use super::control::Outcome;
+use super::observe::access_log::AccessLog;
+use super::observe::messages::Level;
+use super::services::Live;
+use super::services::sources::Sources;
 use crate::config::settings::LogTarget;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Certificates, Snapshot};
 
 /// How much a reload yields to the workers, as `nice` counts.
 const NICENESS: i32 = 10;
@@ -23,19 +26,16 @@ const TIDY_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) struct Reloader {
     policy_file: PathBuf,
-    shared: Arc<Shared>,
+    shared: &'static Shared,
     /// Replaced snapshots that requests still use. Freeing a large one takes milliseconds, so it is
     /// done here and not by the last of those requests.
-    retired: Vec<Arc<Snapshot>>,
+    retired: Vec<Arc<Live>>,
+    sources: Sources,
 }
 
 impl Reloader {
-    pub(super) fn new(policy_file: &Path, shared: &Arc<Shared>) -> Self {
-        Self {
-            policy_file: policy_file.to_owned(),
-            shared: Arc::clone(shared),
-            retired: Vec::new(),
-        }
+    pub(super) fn new(policy_file: &Path, shared: &'static Shared, sources: Sources) -> Self {
+        Self { sources, policy_file: policy_file.to_owned(), shared, retired: Vec::new() }
     }
 
     /// Reloads on each SIGHUP and each request from the control socket, and tidies in between.
@@ -58,19 +58,19 @@ impl Reloader {
     async fn reload(&mut self) -> Outcome {
         let now = NotifyState::monotonic_usec_now().ok();
         notify(&[NotifyState::Reloading].into_iter().chain(now).collect::<Vec<_>>());
-        let shared = Arc::clone(&self.shared);
+        let shared = self.shared;
         let (snapshot, mut diagnostics) =
             self.build().await.unwrap_or_else(|error| (None, format!("error: {error}\n")));
         let mut reopen = |target: Option<&LogTarget>| {
-            reopen_log(&shared, target)
+            reopen_log(shared, target)
                 .map_err(|error| diagnostics += &format!("error: {error}\n"))
                 .is_ok()
         };
         let current = shared.access_log.load().as_ref().map(|log| log.target.clone());
         // A log that cannot be reopened holds up no policy, unless that policy is what moves it.
         let snapshot = match snapshot {
-            Some(new) if new.server.access_log.as_deref() != current.as_ref() => {
-                Some(new).filter(|new| reopen(new.server.access_log.as_deref()))
+            Some(new) if new.0.server.access_log.as_deref() != current.as_ref() => {
+                Some(new).filter(|new| reopen(new.0.server.access_log.as_deref()))
             }
             other => {
                 reopen(current.as_ref());
@@ -78,15 +78,21 @@ impl Reloader {
             }
         };
         let passed = snapshot.is_some();
-        self.retired.extend(snapshot.map(|snapshot| shared.snapshot.swap(Arc::new(snapshot))));
+        if let Some((snapshot, certificates)) = snapshot {
+            shared.certificates.0.store(Arc::new(certificates));
+            self.retired.push(shared.live.swap(Arc::new(Live::new(snapshot, &mut self.sources))));
+        }
         shared.load.eased.notify_one();
         shared.metrics.record_reload(passed);
         let outcome = Outcome {
             passed,
-            revision: shared.snapshot.load().policy.revision().to_owned(),
+            revision: shared.live.load().policy.revision().to_owned(),
             diagnostics,
         };
-        shared.say(format_args!("{}{outcome}", outcome.diagnostics));
+        shared.messages.write(
+            if passed { Level::Info } else { Level::Error },
+            format_args!("{}{outcome}", outcome.diagnostics),
+        );
         // READY ends the reload for systemd, whether it passed or not.
         notify(&[NotifyState::Ready, NotifyState::Status(&outcome.to_string())]);
         self.tidy();
@@ -96,11 +102,13 @@ impl Reloader {
     /// Frees what nothing uses any more.
     fn tidy(&mut self) {
         self.retired.retain(|snapshot| Arc::strong_count(snapshot) > 1);
-        self.shared.snapshot.load().pools.sweep();
+        self.sources.sweep();
+        self.shared.messages.sum_up();
     }
 
-    async fn build(&self) -> io::Result<(Option<Snapshot>, String)> {
-        let (path, running) = (self.policy_file.clone(), self.shared.snapshot.load_full());
+    async fn build(&self) -> io::Result<(Option<(Snapshot, Certificates)>, String)> {
+        let (path, running) =
+            (self.policy_file.clone(), Arc::clone(&self.shared.live.load().server));
         let (done, built) = oneshot::channel();
         std::thread::Builder::new().name("reload".into()).spawn(move || {
             // Elsewhere than on Linux this would slow the whole process, not this thread.
@@ -109,9 +117,7 @@ impl Reloader {
             }
             let loaded = Snapshot::load(&path, Some(&running));
             drop(running);
-            drop(done.send(
-                loaded.map(|(snapshot, report)| (snapshot, report.render(&Renderer::styled()))),
-            ));
+            drop(done.send(loaded.map(|it| (it.accepted, it.report.render(&Renderer::styled())))));
         })?;
         built.await.map_err(io::Error::other)?.map_err(io::Error::other)
     }

@@ -3,7 +3,6 @@
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::task::Waker;
 
 use foldhash::HashMap;
@@ -11,14 +10,14 @@ use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use super::accept::{Accepted, Acceptor};
-use super::listeners::Listener;
+use super::connection::accept::{Accepted, Acceptor};
+use super::connection::listeners::Listener;
 use super::{Shared, connection};
 
 /// One worker's state, which only its own thread touches.
 pub(super) struct Worker {
     pub(super) index: usize,
-    pub(super) shared: Arc<Shared>,
+    pub(super) shared: &'static Shared,
     pub(super) is_draining: Cell<bool>,
     /// The tasks to wake when the drain starts. A channel would cost each a lock on every poll.
     pub(super) connections: RefCell<HashMap<tokio::task::Id, Waker>>,
@@ -31,17 +30,19 @@ pub(super) struct Workers {
 }
 
 impl Workers {
-    pub(super) async fn start(shared: &Arc<Shared>, listeners: Vec<Listener>) -> io::Result<Self> {
-        let count = shared.snapshot.load().workers;
+    pub(super) async fn start(
+        shared: &'static Shared,
+        listeners: Vec<Listener>,
+    ) -> io::Result<Self> {
+        let count = shared.live.load().server.workers();
         let (workers, inboxes): (Vec<_>, Vec<_>) =
             std::iter::repeat_with(mpsc::unbounded_channel).take(count).unzip();
         let (stop_accepting, stop) = oneshot::channel();
         let (alive, running) = mpsc::channel(1);
         // The first worker accepts for all, so a daemon with one worker never switches threads.
-        let mut acceptor =
-            Some((Acceptor { listeners, workers, shared: Arc::clone(shared) }, stop));
+        let mut acceptor = Some((Acceptor { listeners, workers, shared }, stop));
         for (index, inbox) in inboxes.into_iter().enumerate() {
-            let (shared, acceptor, alive) = (Arc::clone(shared), acceptor.take(), alive.clone());
+            let (shared, acceptor, alive) = (shared, acceptor.take(), alive.clone());
             let (report, started) = oneshot::channel();
             std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
                 let _alive = alive;
@@ -84,9 +85,9 @@ impl Workers {
 }
 
 async fn accept_until(acceptor: Acceptor, stop: oneshot::Receiver<()>) {
-    let shared = Arc::clone(&acceptor.shared);
+    let shared = acceptor.shared;
     tokio::select! {
-        Err(error) = acceptor.run() => shared.say(format_args!("error: cannot watch the listeners: {error}")),
+        Err(error) = acceptor.run() => shared.messages.error(format_args!("cannot watch the listeners: {error}")),
         _ = stop => {}
     }
 }
@@ -107,7 +108,7 @@ impl Worker {
         }
         self.is_draining.set(true);
         self.connections.take().into_values().for_each(Waker::wake);
-        let limit = self.shared.snapshot.load().server.timeouts.shutdown;
+        let limit = self.shared.live.load().server.timeouts.shutdown;
         drop(
             tokio::time::timeout(limit, async { while tasks.join_next().await.is_some() {} }).await,
         );

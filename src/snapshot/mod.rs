@@ -1,6 +1,6 @@
-//! All that a reload replaces: the policy, the origins and the certificates.
+//! What the policy's files say, with every file and folder that they name checked.
 //!
-//! `check` builds a snapshot too, so it passes exactly when start-up would, sockets aside.
+//! `check` loads a snapshot too, so it passes exactly when start-up would, sockets aside.
 
 mod certificates;
 mod origins;
@@ -10,107 +10,79 @@ mod roots;
 use std::path::Path;
 
 pub(crate) use self::certificates::Certificates;
-use self::origins::Pools;
+pub(crate) use self::origins::Content;
 use crate::config::code::Code;
+use crate::config::file::ServerTable;
 use crate::config::report::Report;
 use crate::config::settings::ServerSettings;
-use crate::origin::{Folder, Origin};
 use crate::policy::Policy;
 use crate::policy::checked::{Checked, Unreadable};
+use crate::policy::ids::BySite;
 
+/// Only SIGHUP or `reload` replaces it.
 #[derive(Debug)]
 pub(crate) struct Snapshot {
     pub(crate) policy: Policy,
     pub(crate) server: ServerSettings,
-    /// In the order of the policy's sites.
-    pub(crate) routes: Vec<Route>,
-    pub(crate) certificates: Certificates,
-    pub(crate) acme: Option<Folder>,
-    pub(crate) workers: usize,
-    pub(crate) pools: Pools,
+    pub(crate) contents: BySite<Content>,
 }
 
-/// Where one site's requests go.
+/// The outcome of reading a policy for the daemon.
 #[derive(Debug)]
-pub(crate) struct Route {
-    pub(crate) origin: Origin,
-    pub(crate) redirect_https: bool,
+pub(crate) struct Loaded {
+    /// `None` if the report has any error.
+    pub(crate) accepted: Option<(Snapshot, Certificates)>,
+    pub(crate) report: Report,
 }
 
 impl Snapshot {
-    /// `None` if the report has any error. A `running` snapshot lends its idle connections, and
-    /// fixes what only a restart can change.
+    /// The `running` settings fix what only a restart can change.
     pub(crate) fn load(
         path: &Path,
-        running: Option<&Self>,
-    ) -> Result<(Option<Self>, Report), Unreadable> {
+        running: Option<&ServerSettings>,
+    ) -> Result<Loaded, Unreadable> {
         let (checked, mut report) = Checked::read(path)?;
-        let snapshot = checked.map(|checked| Self::build(checked, path, running, &mut report));
-        Ok((snapshot.filter(|_| report.errors() == 0), report))
+        let built = checked.map(|checked| {
+            roots::check(&checked, path, &mut report);
+            let Checked { policy, settings, document, .. } = checked;
+            let server = settings.server;
+            if let Some(running) = running {
+                refuse_restart_changes(running, &server, &document.file.server, &mut report);
+            }
+            let contents = origins::contents(settings.sites, &document, &mut report);
+            let certificates = Certificates::load(&server.certificates, &mut report);
+            (Self { policy, server, contents }, certificates)
+        });
+        Ok(Loaded { accepted: built.filter(|_| report.errors() == 0), report })
     }
+}
 
-    fn build(checked: Checked, path: &Path, running: Option<&Self>, report: &mut Report) -> Self {
-        roots::check(&checked, path, report);
-        let Checked { policy, settings, document, .. } = checked;
-        let server = settings.server;
-        if let Some(running) = running {
-            running.refuse_restart_changes(&server, &document.file.server, report);
-        }
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let workers =
-            running.map(|it| it.workers).or(server.workers).unwrap_or_else(cores).min(1024);
-        let mut pools = Pools::default();
-        let routes =
-            settings.sites.into_iter().zip(document.file.site.keys()).filter_map(|(site, name)| {
-                let origin = pools.origin(
-                    site.content,
-                    name,
-                    workers,
-                    running.map(|it| &it.pools),
-                    &document,
-                    report,
-                )?;
-                Some(Route { origin, redirect_https: site.redirect_https })
-            });
-        Self {
-            routes: routes.collect(),
-            certificates: Certificates::load(&server.certificates, report),
-            acme: server.acme_webroot.as_ref().map(|path| Folder::new(path.value.clone())),
-            policy,
-            server,
-            workers,
-            pools,
-        }
-    }
-
-    fn refuse_restart_changes(
-        &self,
-        new: &ServerSettings,
-        table: &crate::config::file::ServerTable,
-        report: &mut Report,
-    ) {
-        let old = &self.server;
-        let changes = [
-            ("listen", new.listeners.plain != old.listeners.plain, table.listen.span),
-            ("listen_tls", new.listeners.tls != old.listeners.tls, table.listen_tls.span),
-            (
-                "listen_admin",
-                new.listeners.admin != old.listeners.admin,
-                table.listen_admin.as_ref().map(|it| it.span),
-            ),
-            (
-                "workers",
-                new.workers != old.workers && new.workers != Some(self.workers),
-                table.workers.map(|it| it.span),
-            ),
-        ];
-        for (key, _, span) in changes.into_iter().filter(|(_, is_changed, _)| *is_changed) {
-            (report.missing(
-                Code::NeedsRestart,
-                span.unwrap_or_default(),
-                format!("`{key}` has changed, and a reload cannot apply that"),
-            ))
-            .help("restart crawlgate, or change it back");
-        }
+fn refuse_restart_changes(
+    old: &ServerSettings,
+    new: &ServerSettings,
+    table: &ServerTable,
+    report: &mut Report,
+) {
+    let changes = [
+        ("listen", new.listeners.plain != old.listeners.plain, table.listen.span),
+        ("listen_tls", new.listeners.tls != old.listeners.tls, table.listen_tls.span),
+        (
+            "listen_admin",
+            new.listeners.admin != old.listeners.admin,
+            table.listen_admin.as_ref().map(|it| it.span),
+        ),
+        (
+            "workers",
+            new.workers != old.workers && new.workers() != old.workers(),
+            table.workers.map(|it| it.span),
+        ),
+    ];
+    for (key, _, span) in changes.into_iter().filter(|(_, is_changed, _)| *is_changed) {
+        (report.missing(
+            Code::NeedsRestart,
+            span.unwrap_or_default(),
+            format!("`{key}` has changed, and a reload cannot apply that"),
+        ))
+        .help("restart crawlgate, or change it back");
     }
 }

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use crate::config::code::Code;
 use crate::config::report::Report;
-use crate::config::settings::{Content, LogTarget};
+use crate::config::settings::{LogTarget, SiteSettings};
 use crate::config::value::At;
-use crate::origin::Folder;
+use crate::fetch::Folder;
 use crate::policy::checked::Checked;
 
 pub(super) fn check(checked: &Checked, policy_file: &Path, report: &mut Report) {
@@ -34,7 +34,7 @@ pub(super) fn check(checked: &Checked, policy_file: &Path, report: &mut Report) 
         private.iter().filter_map(|(what, path)| Some((what, real_place(path)?))).collect();
     server.acme_webroot.iter().for_each(|folder| drop(real_folder(folder, report)));
     for site in &checked.settings.sites {
-        let Some(Content::Root(root)) = &site.content else { continue };
+        let SiteSettings::Root(root) = site else { continue };
         let Some(folder) = real_folder(root, report) else { continue };
         for (what, file) in &private {
             if let Some(inside) = file

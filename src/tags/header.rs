@@ -7,6 +7,12 @@ use super::set::{Directives, TagSet};
 use crate::robots::crawlers;
 
 impl TagSet {
+    /// What a response's X-Robots-Tag says.
+    pub(crate) fn of(fields: &http::HeaderMap) -> Self {
+        let lines = fields.get_all(super::X_ROBOTS_TAG).iter();
+        Self::from_lines(lines.map(|line| String::from_utf8_lossy(line.as_bytes())))
+    }
+
     /// Reads one source's header lines. What is not understood is kept as [`Directive::Other`].
     pub(crate) fn from_lines<T: AsRef<str>>(lines: impl IntoIterator<Item = T>) -> Self {
         let mut said = Vec::new();

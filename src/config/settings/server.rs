@@ -109,6 +109,16 @@ impl ServerSettings {
         }
     }
 
+    pub(crate) fn workers(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.workers.unwrap_or_else(cores).min(1024)
+    }
+
+    /// Whether requests are logged or counted.
+    pub(crate) fn is_observed(&self) -> bool {
+        self.access_log.is_some() || self.listeners.admin.is_some()
+    }
+
     pub(crate) fn trusts(&self, peer: IpAddr) -> bool {
         self.trusted_proxies.iter().any(|network| network.contains(&peer))
     }

@@ -12,16 +12,11 @@ use crate::config::value::At;
 use crate::pattern::mistake::Mistake;
 
 #[derive(Debug)]
-pub(crate) struct SiteSettings {
-    /// `None` where the policy is only for the layer or for `--policy-only`.
-    pub(crate) content: Option<Content>,
-    pub(crate) redirect_https: bool,
-}
-
-#[derive(Debug)]
-pub(crate) enum Content {
-    Origin(OriginSettings),
+pub(crate) enum SiteSettings {
+    Origin(Box<OriginSettings>),
     Root(At<PathBuf>),
+    /// The policy is only for the layer or for `--policy-only`.
+    Nothing,
 }
 
 #[derive(Debug)]
@@ -64,9 +59,9 @@ impl SiteSettings {
             ))
             .help("set `listen_tls`, or list the proxy that ends TLS in `trusted_proxies`");
         }
-        let root = table.root.as_ref().map(|root| Content::Root(root.with(document.path(root))));
-        let origin = OriginSettings::new(table, document, report).map(Content::Origin);
-        Self { content: origin.or(root), redirect_https: redirect_https.is_some() }
+        let root = table.root.as_ref().map(|root| Self::Root(root.with(document.path(root))));
+        let origin = OriginSettings::new(table, document, report).map(|it| Self::Origin(it.into()));
+        origin.or(root).unwrap_or(Self::Nothing)
     }
 }
 

@@ -9,16 +9,17 @@ use crate::config::source::{Source, Span};
 use crate::pattern::mistake::Mistake;
 use crate::pattern::pages::PageSet;
 use crate::policy::Policy;
+use crate::policy::ids::{BySite, SiteId};
 use crate::policy::outline::Outline;
 
 /// A line of a list: the site it is for, or `None` for all, and its path and query.
-type Listed = Result<(Option<usize>, String), Mistake>;
+type Listed = Result<(Option<SiteId>, String), Mistake>;
 
 /// Reads a list that belongs to `site` or, with `None`, to `all_sites`.
 pub(in crate::policy) fn entries(
     policy: &Policy,
     list: &Source,
-    site: Option<usize>,
+    site: Option<SiteId>,
 ) -> impl Iterator<Item = (Span, Listed)> {
     crate::config::list::pages(list).map(move |(span, text)| {
         (span, page(&text).and_then(|page| Ok((policy.site_of(&page, site)?, page.target))))
@@ -31,15 +32,15 @@ pub(super) fn add_pages(
     document: &Document,
     report: &mut Report,
 ) {
-    // The sites' sets, then the shared one. They are apart from the policy while it is being read.
-    let mut sets: Vec<_> =
-        std::iter::repeat_with(PageSet::default).take(policy.sites.len() + 1).collect();
+    // These are apart from the policy while it is being read.
+    let mut sets: BySite<_> = policy.sites.iter().map(|_| PageSet::default()).collect();
+    let mut shared = PageSet::default();
     for (owner, rule) in outline.owned_rules() {
         let Some(list) = outline.rules[rule].list(document) else { continue };
         for (span, listed) in entries(policy, list, owner) {
             match listed {
                 Ok((site, target)) => {
-                    sets[site.unwrap_or(policy.sites.len())].insert(&target, rule as u32)
+                    site.map_or(&mut shared, |site| &mut sets[site]).insert(&target, rule)
                 }
                 Err(Mistake { problem, fix, .. }) => report
                     .add(Severity::Error, Code::BadListLine, Some((list, span)), &problem)
@@ -47,7 +48,6 @@ pub(super) fn add_pages(
             }
         }
     }
-    let matchers =
-        policy.sites.iter_mut().map(|site| &mut site.matcher).chain([&mut policy.shared]);
-    matchers.zip(sets).for_each(|(matcher, pages)| matcher.pages = pages);
+    policy.sites.iter_mut().zip(sets).for_each(|(site, pages)| site.matcher.pages = pages);
+    policy.shared.pages = shared;
 }

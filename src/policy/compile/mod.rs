@@ -44,13 +44,13 @@ pub(super) fn policy(document: &Document, report: &mut Report) -> (Policy, Outli
         sites,
         hosts,
         catch_all,
-        shared: Matcher::new(&tags.rules, &tags.outlines, shared.clone()),
+        shared: Matcher::new(&tags.rules, &tags.outlines, &shared),
         rules: tags.rules,
         revision: document.revision(),
         warnings: Vec::new(),
     };
     let mut outline = Outline { rules: tags.outlines, shared, sites: site_outlines };
-    for (position, table) in file.site.values().enumerate() {
+    for (position, table) in policy.sites.keys().zip(file.site.values()) {
         outline.sites[position].must_index = site::must_index(table, position, &policy, report);
     }
     list::add_pages(&mut policy, &outline, document, report);

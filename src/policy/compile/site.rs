@@ -14,6 +14,7 @@ use crate::pattern::host::{HostPattern, HostTable};
 use crate::pattern::mistake::Mistake;
 use crate::pattern::path::Address;
 use crate::policy::canonical::Canonicals;
+use crate::policy::ids::{BySite, SiteId};
 use crate::policy::matcher::Matcher;
 use crate::policy::outline::SiteOutline;
 use crate::policy::{Policy, Site};
@@ -22,12 +23,13 @@ use crate::policy::{Policy, Site};
 pub(super) fn hosts(
     file: &PolicyFile,
     report: &mut Report,
-) -> (HostTable, Option<usize>, Vec<SiteOutline>) {
+) -> (HostTable<SiteId>, Option<SiteId>, BySite<SiteOutline>) {
     let mut table = HostTable::default();
     let mut spans = HashMap::default();
-    let mut catch_all: Option<At<usize>> = None;
-    let mut outlines = Vec::new();
-    for (position, (name, site)) in file.site.iter().enumerate() {
+    let mut catch_all: Option<At<SiteId>> = None;
+    let mut outlines = BySite::new();
+    for (name, site) in &file.site {
+        let position = outlines.next_key();
         let mut outline = SiteOutline::default();
         for text in site.hosts.iter() {
             let Some(pattern) = report.parse(Code::BadHost, text, HostPattern::parse) else {
@@ -112,8 +114,9 @@ pub(super) fn compile(
             .as_ref()
             .and_then(|text| report.parse(Code::BadValue, text, drops))
             == Some(true),
+        redirect_https: table.redirect_https.is_some_and(|it| it.value),
         policy_etags: table.policy_etags.unwrap_or(true),
-        matcher: Matcher::new(&tags.rules, &tags.outlines, outline.rules.clone()),
+        matcher: Matcher::new(&tags.rules, &tags.outlines, &outline.rules),
         canonicals: Canonicals::new(canonicals, &outline.canonicals),
     }
 }
@@ -132,7 +135,7 @@ pub(super) fn on_site(text: &str, url: Option<&str>) -> Result<String, Mistake> 
 
 pub(super) fn must_index(
     table: &SiteTable,
-    site: usize,
+    site: SiteId,
     policy: &Policy,
     report: &mut Report,
 ) -> Vec<At<String>> {
@@ -195,10 +198,10 @@ impl Policy {
     pub(in crate::policy) fn site_of(
         &self,
         page: &Address,
-        site: Option<usize>,
-    ) -> Result<Option<usize>, Mistake> {
+        site: Option<SiteId>,
+    ) -> Result<Option<SiteId>, Mistake> {
         let Some(host) = &page.host else { return Ok(site) };
-        let is_public_host = |site: usize| {
+        let is_public_host = |site: SiteId| {
             let url = self.sites[site].url.as_deref();
             url.map(|url| Address::parse(url).is_some_and(|url| url.host == page.host))
         };

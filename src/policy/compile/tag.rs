@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::HashSet;
 
 use super::crawlers;
 use crate::config::code::Code;
@@ -16,6 +16,7 @@ use crate::pattern::glob::Glob;
 use crate::pattern::media::TypePattern;
 use crate::pattern::mistake::Mistake;
 use crate::pattern::query::{ParameterGlob, QueryRule};
+use crate::policy::ids::{ByRule, RuleId};
 use crate::policy::outline::RuleOutline;
 use crate::policy::rule::{Effect, TagRule};
 use crate::tags::directive::{self, Directive, Flags};
@@ -28,9 +29,9 @@ const MOST_SENT: usize = 1000;
 
 pub(super) struct TagCompiler<'a> {
     document: &'a Document,
-    pub(super) rules: Vec<TagRule>,
-    pub(super) outlines: Vec<RuleOutline>,
-    effects: HashMap<u64, Arc<Effect>>,
+    pub(super) rules: ByRule<Arc<TagRule>>,
+    pub(super) outlines: ByRule<RuleOutline>,
+    effects: HashSet<Arc<Effect>>,
     /// In all the globs so far, with braces expanded.
     segments: usize,
 }
@@ -39,9 +40,9 @@ impl<'a> TagCompiler<'a> {
     pub(super) fn new(document: &'a Document) -> Self {
         Self {
             document,
-            rules: Vec::new(),
-            outlines: Vec::new(),
-            effects: HashMap::default(),
+            rules: ByRule::new(),
+            outlines: ByRule::new(),
+            effects: HashSet::default(),
             segments: 0,
         }
     }
@@ -52,8 +53,8 @@ impl<'a> TagCompiler<'a> {
         entries: &[At<TagEntry>],
         noindex: Option<At<bool>>,
         report: &mut Report,
-    ) -> Range<usize> {
-        let start = self.rules.len();
+    ) -> Range<RuleId> {
+        let start = self.rules.next_key();
         if let Some(switch) = noindex {
             let paths = vec![switch.with(Glob::whole_site())];
             let outline = RuleOutline {
@@ -68,7 +69,7 @@ impl<'a> TagCompiler<'a> {
         for entry in entries {
             self.add_entry(entry, report);
         }
-        start..self.rules.len()
+        start..self.rules.next_key()
     }
 
     fn add_entry(&mut self, entry: &At<TagEntry>, report: &mut Report) {
@@ -150,17 +151,12 @@ impl<'a> TagCompiler<'a> {
         query: Option<QueryRule>,
         effect: Effect,
     ) {
-        let effect =
-            Arc::clone(self.effects.entry(effect.digest).or_insert_with(|| Arc::new(effect)));
+        let effect = self.effects.get(&effect).cloned().unwrap_or_else(|| Arc::new(effect));
+        self.effects.insert(Arc::clone(&effect));
         let line = self.line(outline.span);
         let label = name.map_or_else(|| format!("line {line}").into(), Arc::from);
-        self.rules.push(TagRule {
-            label,
-            is_named: name.is_some(),
-            line,
-            query: query.map(Box::new),
-            effect,
-        });
+        let (id, is_named, query) = (self.rules.next_key(), name.is_some(), query.map(Box::new));
+        self.rules.push(Arc::new(TagRule { id, label, is_named, line, query, effect }));
         self.outlines.push(outline);
     }
 

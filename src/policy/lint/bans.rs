@@ -17,12 +17,10 @@ pub(super) fn must_index(subject: &Subject<'_>, report: &mut Report) {
                 .map(|ban| (ban.source.span, "banned"));
             let noindex =
                 verdict.noindex_rule.map(|rule| (subject.outline.rules[rule].span, "noindex"));
-            let is_dated = |&rule: &usize| {
-                let tags = &subject.policy.rules[rule].effect.tags;
-                tags.obeyed_by(crawler).any(Directives::ever_hides)
-            };
-            let dated = verdict.applied.positions().find(is_dated);
-            let dated = dated.map(|rule| (subject.outline.rules[rule].span, "due to expire"));
+            let mut rules = verdict.applied.iter();
+            let dated =
+                rules.find(|it| it.effect.tags.obeyed_by(crawler).any(Directives::ever_hides));
+            let dated = dated.map(|rule| (subject.outline.rules[rule.id].span, "due to expire"));
             ban.or(noindex).or(dated).map(|(span, state)| (span, state, crawler))
         });
         if let Some((span, state, crawler)) = cause {

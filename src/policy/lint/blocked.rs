@@ -18,6 +18,7 @@ use crate::pattern::path::CleanPath;
 use crate::pattern::tree::GlobTree;
 use crate::policy::Policy;
 use crate::policy::compile::list_entries;
+use crate::policy::ids::{RuleId, SiteId};
 use crate::policy::outline::Outline;
 use crate::policy::robots::Written;
 use crate::robots::crawlers::{self, SEARCH_ENGINES};
@@ -28,7 +29,7 @@ use crate::tags::set::TagSet;
 /// Each `**` doubles the patterns; past this many, a looser single pattern stands in.
 const MOST_PATTERNS: usize = 16;
 
-pub(super) fn unreadable_noindex(subject: &Subject<'_>, rule: usize, report: &mut Report) {
+pub(super) fn unreadable_noindex(subject: &Subject<'_>, rule: RuleId, report: &mut Report) {
     let Some(robots) = subject.robots() else { return };
     let (outline, effect) = (&subject.outline.rules[rule], &subject.policy.rules[rule].effect);
     let except = outline.exceptions();
@@ -60,8 +61,8 @@ pub(super) fn listed_pages(
             continue;
         };
         // Each distinct group of rules that a reader of this noindex obeys, by site.
-        let mut groups: Vec<(usize, &str, &Rules<Written>)> = Vec::new();
-        for site in owner.map_or(0..policy.sites.len(), |site| site..site + 1) {
+        let mut groups: Vec<(SiteId, &str, &Rules<Written>)> = Vec::new();
+        for site in policy.sites.keys().filter(|&site| owner.is_none_or(|owner| owner == site)) {
             for crawler in readers(&policy.rules[rule].effect.tags) {
                 let Some(group) =
                     policy.sites[site].robots.as_ref().and_then(|it| it.file.group_for(crawler))
@@ -110,7 +111,7 @@ fn readers(tags: &TagSet) -> impl Iterator<Item = &str> {
 /// One rule before one crawler's bans.
 struct Judge<'a> {
     subject: &'a Subject<'a>,
-    rule: usize,
+    rule: RuleId,
     crawler: &'a str,
     bans: &'a Rules<Written>,
     except: &'a GlobTree<()>,

@@ -8,17 +8,18 @@ use crate::config::report::Report;
 use crate::config::source::Span;
 use crate::pattern::sample::crossings;
 use crate::policy::compile::list_entries;
+use crate::policy::ids::RuleId;
 use crate::tags::directive::Flags;
 
 /// One rule that gives a permissive directive.
 struct Lifter<'a> {
     subject: &'a Subject<'a>,
-    rule: usize,
+    rule: RuleId,
     crawler: Option<&'a str>,
     flags: Flags,
 }
 
-pub(super) fn check(subject: &Subject<'_>, rule: usize, report: &mut Report) {
+pub(super) fn check(subject: &Subject<'_>, rule: RuleId, report: &mut Report) {
     let (outline, effect) = (&subject.outline.rules[rule], &subject.policy.rules[rule].effect);
     let mut audiences = effect.tags.audiences();
     let Some((crawler, said)) =
@@ -54,7 +55,7 @@ pub(super) fn check(subject: &Subject<'_>, rule: usize, report: &mut Report) {
 }
 
 impl Lifter<'_> {
-    fn is_overruled_by(&self, other: usize) -> bool {
+    fn is_overruled_by(&self, other: RuleId) -> bool {
         let mut audiences = self.subject.policy.rules[other].effect.tags.audiences();
         other != self.rule
             && audiences.any(|(name, theirs)| {
@@ -64,9 +65,9 @@ impl Lifter<'_> {
     }
 
     /// `None` for a URL outside this rule; else the rule that overrules it there, if any does.
-    fn overruler(&self, target: &str, media_type: Option<&str>) -> Option<Option<usize>> {
+    fn overruler(&self, target: &str, media_type: Option<&str>) -> Option<Option<RuleId>> {
         let verdict = self.subject.verdict(target, "*", media_type);
-        let rules = || verdict.applied.positions();
+        let rules = || verdict.applied.iter().map(|rule| rule.id);
         rules().any(|rule| rule == self.rule).then(|| rules().find(|&it| self.is_overruled_by(it)))
     }
 
@@ -75,13 +76,13 @@ impl Lifter<'_> {
         &self,
         targets: impl Iterator<Item = String>,
         media_type: Option<&str>,
-    ) -> Option<(usize, String)> {
+    ) -> Option<(RuleId, String)> {
         let mut outcomes = targets.filter_map(|it| Some((self.overruler(&it, media_type)?, it)));
         let (other, example) = outcomes.next()?;
         other.filter(|_| outcomes.all(|(other, _)| other.is_some())).map(|other| (other, example))
     }
 
-    fn report(&self, span: Span, other: usize, example: &str, report: &mut Report) {
+    fn report(&self, span: Span, other: RuleId, example: &str, report: &mut Report) {
         let words = self.flags.words().collect::<Vec<_>>().join("` and `");
         let problem =
             format!("`{words}` cannot lift another rule: all rules apply, and the stricter wins");

@@ -9,12 +9,13 @@ mod lifting;
 mod rules;
 
 use super::Policy;
+use super::ids::{RuleId, SiteId};
 use super::outline::{Outline, SiteOutline};
 use super::robots::GeneratedRobots;
 use super::verdict::Verdict;
+use super::visit::Visit;
 use crate::config::document::Document;
 use crate::config::report::Report;
-use crate::pattern::path::split_target;
 
 /// Bounds the patterns that one rule is crossed with, in search of a URL under both.
 const MOST_CROSSED: usize = 200;
@@ -24,18 +25,18 @@ struct Subject<'a> {
     policy: &'a Policy,
     outline: &'a Outline,
     document: &'a Document,
-    site: usize,
+    site: SiteId,
 }
 
 pub(super) fn run(policy: &Policy, outline: &Outline, document: &Document, report: &mut Report) {
     // Sites that add no rule and share a robots.txt would all give the shared rules the same findings.
     let mut seen = foldhash::HashSet::default();
-    for (site, compiled) in policy.sites.iter().enumerate() {
+    for (site, compiled) in policy.sites.iter_enumerated() {
         let subject = Subject { policy, outline, document, site };
         let is_new_robots = seen.insert(compiled.robots.as_ref().map(std::sync::Arc::as_ptr));
         for rule in outline.rules_of(site) {
             let is_own = subject.site().rules.contains(&rule);
-            if is_own || site == 0 {
+            if is_own || site == SiteId::default() {
                 rules::matches_nothing(&subject, rule, report);
             }
             if is_own || is_new_robots {
@@ -68,17 +69,16 @@ impl<'a> Subject<'a> {
         crawler: &str,
         media_type: Option<&'b str>,
     ) -> Verdict<'b> {
-        self.policy.verdict(self.site, target, crawler, media_type)
+        self.policy.judge(&Visit::by(crawler, self.site, target), media_type)
     }
 
     /// Whether a rule's paths and query match.
-    fn selects(&self, rule: usize, target: &str) -> bool {
-        let (path, query) = split_target(target);
-        self.policy.decide(self.site, path, query).selected().any(|it| it as usize == rule)
+    fn selects(&self, rule: RuleId, target: &str) -> bool {
+        self.policy.decide(&Visit::by("", self.site, target)).rules.ids().any(|it| it == rule)
     }
 
     /// For each of a rule's globs, the plainest URL with the extension and query that it needs.
-    fn plainest(&self, rule: usize) -> impl Iterator<Item = String> {
+    fn plainest(&self, rule: RuleId) -> impl Iterator<Item = String> {
         let paths = self.outline.rules[rule].paths.iter().flat_map(|glob| glob.plainest());
         paths.map(move |path| self.policy.rules[rule].typed_target(&path))
     }

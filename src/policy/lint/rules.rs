@@ -6,9 +6,10 @@ use crate::config::report::Report;
 use crate::pattern::glob::Glob;
 use crate::pattern::path::CleanPath;
 use crate::pattern::sample::crossings;
+use crate::policy::ids::RuleId;
 use crate::robots::crawlers::SEARCH_ENGINES;
 
-pub(super) fn matches_nothing(subject: &Subject<'_>, rule: usize, report: &mut Report) {
+pub(super) fn matches_nothing(subject: &Subject<'_>, rule: RuleId, report: &mut Report) {
     let outline = &subject.outline.rules[rule];
     if subject.policy.rules[rule]
         .query

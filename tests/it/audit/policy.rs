@@ -113,3 +113,15 @@ fn a_rule_for_another_type_accepts_no_blocked_noindex() {
     let proxy = Proxy::start(&policy);
     assert_eq!(compare(&format!("http://{}", proxy.address()), &policy), ["noindex-blocked /own"]);
 }
+
+#[test]
+fn a_203_gets_no_canonical_and_so_lacks_none() {
+    let origin = site(|path, _| (path == "/").then(|| crate::support::reply(203, &[], "")));
+    let entry = "[[site.main.canonical]]\nfrom = '/'\nto = 'https://example.org/'\n";
+    let proxy = Proxy::start(&origin.policy(entry));
+    let url = format!("http://{}", proxy.address());
+    assert_eq!(
+        found(&proxy.folder.run(&["audit", &url, "-c", "crawlgate.toml", "--json"])),
+        [""; 0]
+    );
+}

@@ -124,3 +124,14 @@ fn listed_urls_are_compared_too() {
         report["changes"].as_array().unwrap().iter().filter(|it| it["listed"] == true).collect();
     assert_eq!((listed.len(), &listed[0]["url"]), (1, &"/v/1/asked".into()));
 }
+
+#[test]
+fn a_redirect_to_https_is_a_change() {
+    let folder = Folder::with_policy("[site.main]\nredirect_https = true");
+    folder.write("old.toml", "[site.main]");
+    let run = folder.run(&["diff", "old.toml", "crawlgate.toml"]);
+    assert!(
+        run.code == 1 && run.stdout.contains("plain HTTP: served -> redirected to HTTPS"),
+        "{run:?}"
+    );
+}

@@ -13,12 +13,17 @@ use tower_service::Service;
 
 use crate::support::Wire;
 
-fn serve(layer: CrawlgateLayer) -> SocketAddr {
+/// `/report` is a PDF, and any other path is of the type that the request's `X-Type` names.
+pub(super) fn serve(layer: CrawlgateLayer) -> SocketAddr {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     let address = listener.local_addr().unwrap();
     let app = Router::new()
         .route("/report", get(async || ([("content-type", "application/pdf")], "%PDF")))
+        .fallback(async |fields: http::HeaderMap| match fields.get("x-type") {
+            Some(kind) => Ok([("content-type", kind.clone())]),
+            None => Err(http::StatusCode::NOT_FOUND),
+        })
         .layer(layer);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     std::thread::spawn(move || {

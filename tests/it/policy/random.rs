@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{explain, obliging_origin};
-use crate::support::{Folder, Proxy};
+use crate::support::{Folder, Message, Proxy, Wire};
 
 const GLOBS: &[&str] = &[
     "/",
@@ -100,48 +100,84 @@ fn allows(file: &str, crawler: &str, target: &str) -> bool {
     texting_robots::Robot::new(crawler, file.as_bytes()).unwrap().allowed(target)
 }
 
+/// Entries of every kind, with the site's switches before them.
+fn site(rng: &mut Rng) -> String {
+    let mut site = format!("url = 'https://example.org'\nredirect_https = {}\n", rng.u8(..4) == 0);
+    let [star, bing] = robots_entries(rng);
+    site += &(star
+        + &bing
+        + if bing.contains("disallow") && rng.bool() { "enforce = true\n" } else { "" });
+    site.extend((0..3).map(|_| tag_entry(rng) + "even_if_blocked = true\n"));
+    let from = rng.choice(["/a/{x...}", "/{x...}.pdf", "/{x}/c"]).unwrap();
+    site + &format!("[[site.main.canonical]]\nfrom = '{from}'\nto = '/b/{{x}}'\n")
+}
+
 #[test]
-fn explain_agrees_with_the_running_proxy() {
+fn explain_the_library_the_layer_and_the_daemon_agree() {
     let origin = obliging_origin();
-    let proxy = Proxy::start(&origin.policy(""));
-    let mut wire = proxy.connect();
-    let (mut loaded, mut tagged) = (0, 0);
+    let trusting =
+        |site: &str| origin.policy(&format!("{site}[server]\ntrusted_proxies = '127.0.0.1'"));
+    let proxy = Proxy::start(&trusting(""));
+    let layer = crawlgate::CrawlgateLayer::new("[site.main]".parse().unwrap());
+    let (handle, mut wire) = (layer.handle(), proxy.connect());
+    let mut layered = Wire::connect(super::layer::serve(layer));
+    let (mut statuses, mut tagged) = (BTreeSet::new(), 0);
     for seed in 0..80 {
         let mut rng = Rng::with_seed(seed);
-        let tags: String =
-            (0..3).map(|_| tag_entry(&mut rng) + "even_if_blocked = true\n").collect();
-        if proxy.reload(&origin.policy(&(robots_entries(&mut rng).concat() + &tags))).code != 0 {
+        let policy = trusting(&site(&mut rng));
+        if proxy.reload(&policy).code != 0 {
             continue;
         }
-        loaded += 1;
-        let file = wire.ask("GET /robots.txt", &[]).text().to_owned();
-        let targets: Vec<_> = (0..40).map(|_| target(&mut rng)).collect();
-        for (target, said) in
-            targets.iter().zip(explain(&proxy.folder, &["--crawler", "Bingbot"], &targets))
+        handle.swap(policy.parse().unwrap());
+        let library = handle.current();
+        let file = layered.ask("GET /robots.txt", &[]).text().to_owned();
+        assert_eq!(library.robots_txt("example.org"), Some(&*file));
+        // A URL parser resolves dot segments, so only a bare path, which counts as HTTPS, has them.
+        let url = |_| match target(&mut rng) {
+            target if target.contains("..") || rng.bool() => target,
+            target => format!("http://example.org{target}"),
+        };
+        let urls: Vec<_> = (0..40).map(url).collect();
+        for (url, said) in urls.iter().zip(explain(&proxy.folder, &["--crawler", "Bingbot"], &urls))
         {
-            let response = wire.ask(
-                &format!("GET {target}"),
-                &[&format!("X-Field: Content-Type: {}", said["type"].as_str().unwrap())],
+            let (target, kind) =
+                (url.trim_start_matches("http://example.org"), said["type"].as_str().unwrap());
+            let scheme = if target == url { "https" } else { "http" };
+            let fields = format!(
+                "User-Agent: bingbot/2.0|X-Forwarded-Proto: {scheme}|X-Type: {kind}|X-Field: Content-Type: {kind}"
             );
-            assert_eq!(said["tags"], Value::from(response.tags()), "seed {seed}: {target}");
+            let (request, fields) =
+                (format!("GET {target}"), fields.split('|').collect::<Vec<_>>());
+            let (response, verdict) =
+                (wire.ask(&request, &fields), library.verdict(url, "Bingbot").unwrap());
+            let seen = |it: &Message| {
+                json!([it.status, it.field("location"), it.tags(), it.field("link")])
+            };
+            let link = said["canonical"].as_str().map(|url| format!("<{url}>; rel=\"canonical\""));
+            let status = said["status"].as_u64().unwrap_or(200);
+            let case = format!("seed {seed}: {url}");
             assert_eq!(
-                said["crawlable"],
-                allows(&file, "Bingbot", target),
-                "seed {seed}: {target}"
+                seen(&response),
+                json!([status, said["location"], said["tags"], link]),
+                "{case}"
             );
+            assert!(verdict.tags().eq(response.tags()), "{case}");
+            assert_eq!(verdict.location(), response.field("location"), "{case}");
+            if status != 308 {
+                assert_eq!(seen(&layered.ask(&request, &fields)), seen(&response), "{case}");
+            }
+            assert_eq!(said["crawlable"], allows(&file, "Bingbot", target), "{case}");
             let is_noindex = response.tags().iter().any(|line| line.contains("noindex"));
             assert_eq!(
                 said["indexing"] == "noindex",
                 is_noindex && said["crawlable"] == true,
-                "seed {seed}: {target}"
+                "{case}"
             );
+            statuses.insert(status);
             tagged += usize::from(is_noindex);
         }
     }
-    assert!(
-        loaded > 20 && tagged > 200,
-        "too little was tested: {loaded} policies, {tagged} noindex"
-    );
+    assert!(statuses.len() == 3 && tagged > 200, "too little was tested: {statuses:?}, {tagged}");
 }
 
 /// The robots.txt that entries spell out, written with no help from crawlgate.

@@ -1,0 +1,55 @@
+//! A response's body on its way from an origin, a file or memory.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http_body::{Frame, SizeHint};
+
+use super::failure::Failure;
+use super::folder::FileBody;
+use super::remote::RemoteBody;
+
+/// A body that is cut short ends in an error, never as if it were whole.
+pub(crate) enum Body {
+    Remote(RemoteBody),
+    File(FileBody),
+    Memory(Bytes),
+}
+
+impl Body {
+    pub(crate) const EMPTY: Self = Self::Memory(Bytes::new());
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = Failure;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+        let chunk = match self.get_mut() {
+            Self::Remote(body) => return body.poll_frame(cx),
+            Self::File(body) => body.next_chunk().map(|it| it.map_err(Failure::Unreadable)),
+            Self::Memory(bytes) => (!bytes.is_empty()).then(|| Ok(std::mem::take(bytes))),
+        };
+        Poll::Ready(chunk.map(|chunk| chunk.map(Frame::data)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Remote(body) => body.incoming.is_end_stream(),
+            Self::File(body) => body.remaining() == 0,
+            Self::Memory(bytes) => bytes.is_empty(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Remote(body) => body.incoming.size_hint(),
+            Self::File(body) => SizeHint::with_exact(body.remaining()),
+            Self::Memory(bytes) => SizeHint::with_exact(bytes.len() as u64),
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Where content comes from: an HTTP origin behind a pool of connections, or a folder.
+//!
+//! [`Source::fetch`] is the one way to ask a site for something. Below it, [`Pool::send`] sends any
+//! request to any server.
+
+pub(crate) mod alarm;
+mod body;
+mod failure;
+mod folder;
+mod remote;
+
+use std::sync::Arc;
+
+use http::Response;
+use http::request::Parts;
+
+pub(crate) use self::body::Body;
+pub(crate) use self::failure::Failure;
+pub(crate) use self::folder::Folder;
+pub(crate) use self::remote::{Endpoint, Peer, Pool, Remote, Tunnel, Upload, Via, tls_to_origins};
+use crate::pattern::path::CleanPath;
+
+#[derive(Debug)]
+pub(crate) enum Source {
+    Remote(Remote),
+    Folder(Arc<Folder>),
+}
+
+/// A 101 comes with the tunnel that is to follow it.
+pub(crate) type Fetched = (Response<Body>, Option<Box<Tunnel>>);
+
+impl Source {
+    /// `head` has the client's host, if it gave one, in its Host field, and `path` is its path.
+    pub(crate) async fn fetch(
+        &self,
+        head: &mut Parts,
+        path: &CleanPath,
+        upload: Upload,
+        via: Via<'_>,
+    ) -> Result<Fetched, Failure> {
+        match self {
+            Self::Remote(remote) => remote.forward(head, upload, via).await,
+            Self::Folder(folder) => Ok((folder.serve(head, path)?, None)),
+        }
+    }
+}
+
+impl std::fmt::Display for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Remote(remote) => write!(f, "origin {}", remote.url),
+            Self::Folder(folder) => write!(f, "root {}", folder.path.display()),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! A response's body on its way from an origin.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body::{Body as _, Frame};
+use hyper::body::Incoming;
+use tokio::time::Instant;
+
+use super::connection::Connection;
+use super::pool::{IdleList, Pooled};
+use crate::fetch::Failure;
+
+/// Holds its connection, and gives it back to the pool if it was read to the end.
+pub(crate) struct RemoteBody {
+    pub(in crate::fetch) incoming: Incoming,
+    pooled: Option<Pooled>,
+    idle_list: Arc<IdleList>,
+    /// How long the origin may be silent, and the name of that timeout.
+    patience: (Duration, &'static str),
+    waiting_since: Option<Instant>,
+    has_ended: bool,
+}
+
+impl RemoteBody {
+    pub(super) fn new(
+        incoming: Incoming,
+        pooled: Pooled,
+        idle_list: Arc<IdleList>,
+        patience: (Duration, &'static str),
+    ) -> Self {
+        Self {
+            incoming,
+            pooled: Some(pooled),
+            idle_list,
+            patience,
+            waiting_since: None,
+            has_ended: false,
+        }
+    }
+
+    /// For a response that switches protocols.
+    pub(super) fn take_connection(&mut self) -> Option<Box<Connection>> {
+        self.pooled.take().map(|pooled| pooled.connection)
+    }
+
+    pub(in crate::fetch) fn poll_frame(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+        let Some(Pooled { connection, .. }) = &mut self.pooled else { return Poll::Ready(None) };
+        let Poll::Ready(frame) =
+            connection.drive(cx, |cx| Pin::new(&mut self.incoming).poll_frame(cx))
+        else {
+            let (limit, name) = self.patience;
+            let deadline = *self.waiting_since.get_or_insert_with(Instant::now) + limit;
+            return connection.poll_deadline(deadline).map(|()| Some(Err(Failure::TooSlow(name))));
+        };
+        self.waiting_since = None;
+        self.has_ended =
+            frame.as_ref().is_none_or(|frame| frame.as_ref().is_ok_and(Frame::is_trailers));
+        Poll::Ready(frame.map(|frame| frame.map_err(Failure::Broken)))
+    }
+}
+
+impl Drop for RemoteBody {
+    fn drop(&mut self) {
+        if let Some(pooled) =
+            self.pooled.take().filter(|_| self.has_ended || self.incoming.is_end_stream())
+        {
+            self.idle_list.put(pooled);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What a decision does to the messages: to the request before it is fetched, and to the response.
+//!
+//! Nothing here does I/O or reads anything but its arguments, so `explain`, `diff` and `audit` run
+//! the very same code on a response that they make up.
+
+pub(super) mod validators;
+
+use bytes::Bytes;
+use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, IF_RANGE, LINK, RANGE};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
+use xxhash_rust::xxh3::xxh3_64;
+
+use self::validators::Marker;
+use super::decision::{Answer, Decision};
+use super::rule::digest_of;
+use super::selected::AppliedRules;
+use crate::message::{answer, conditions, link};
+use crate::pattern::media::Media;
+use crate::tags::X_ROBOTS_TAG;
+use crate::tags::set::TagSet;
+
+impl Decision {
+    /// Returns crawlgate's own response, if the decision has one. Otherwise puts the request's
+    /// conditions into the origin's terms.
+    pub(crate) fn prepare(&mut self, request: &mut Parts) -> Option<Response<Bytes>> {
+        match &self.answer {
+            Some(Answer::Status(status)) => return Some(answer::plain(*status)),
+            Some(Answer::Redirect { status, location }) => {
+                return Some(answer::redirect(*status, location));
+            }
+            Some(Answer::RobotsTxt(robots)) => return Some(robots.respond(request)),
+            None => {}
+        }
+        if self.policy_etags && self.could_apply() {
+            self.marker = Some(Marker::new(self.digest()));
+        }
+        let fields = &mut request.headers;
+        if !conditions::is_conditional(fields) {
+            return None;
+        }
+        if self.policy_etags {
+            validators::translate(fields, answer::is_read(&request.method), self.marker.as_mut());
+        }
+        if self.rules.depend_on_type() {
+            // The type of a multi-range response is multipart, which would hide the file's own.
+            let mut ranges = fields.get_all(RANGE).iter().enumerate();
+            if ranges.any(|(nth, line)| nth > 0 || line.as_bytes().contains(&b',')) {
+                fields.remove(RANGE);
+                fields.remove(IF_RANGE);
+            }
+            self.resumes = fields.contains_key(IF_RANGE);
+        }
+        None
+    }
+
+    /// Puts the policy's fields on a response, and returns the tag rules that applied.
+    pub(crate) fn edit(&self, status: StatusCode, fields: &mut HeaderMap) -> AppliedRules {
+        if !self.could_apply() {
+            return AppliedRules::default();
+        }
+        if let Some(marker) = &self.marker {
+            marker.mark(status, fields);
+        }
+        if let Some(canonical) = &self.canonical
+            && (matches!(status, StatusCode::OK | StatusCode::PARTIAL_CONTENT)
+                || status == StatusCode::NOT_MODIFIED && fields.contains_key(LINK))
+        {
+            link::set_canonical(fields, &canonical.url);
+        }
+        self.set_tags(status, fields)
+    }
+
+    fn set_tags(&self, status: StatusCode, fields: &mut HeaderMap) -> AppliedRules {
+        if self.drops_origin_tags {
+            fields.remove(X_ROBOTS_TAG);
+        }
+        let depends_on_type = self.rules.depend_on_type();
+        let value = |name: HeaderName| fields.get(name).map_or(&[][..], HeaderValue::as_bytes);
+        let media = (depends_on_type && status.is_success())
+            .then(|| Media::new(value(CONTENT_TYPE), value(CONTENT_DISPOSITION), &self.ending));
+        let applied = self.rules.applied_to(media.as_ref());
+        let has_origin_tags = fields.contains_key(X_ROBOTS_TAG);
+        // A cache replaces its stored field with this one (RFC 9111 3.2), so it is whole or absent.
+        let is_partly_known = match status {
+            StatusCode::NOT_MODIFIED => {
+                depends_on_type || !has_origin_tags && !self.drops_origin_tags
+            }
+            StatusCode::PARTIAL_CONTENT => {
+                self.resumes
+                    && !fields.contains_key(CONTENT_TYPE)
+                    && applied.iter().count() < self.rules.ids().count()
+            }
+            _ => false,
+        };
+        if is_partly_known {
+            fields.remove(X_ROBOTS_TAG);
+            return AppliedRules::default();
+        }
+        if !applied.is_empty() {
+            let origin = has_origin_tags.then(|| {
+                let sent = TagSet::of(fields);
+                fields.remove(X_ROBOTS_TAG);
+                sent
+            });
+            for line in applied.lines(origin) {
+                fields.append(X_ROBOTS_TAG, line);
+            }
+        }
+        applied
+    }
+
+    /// Whether anything could change a response for this URL.
+    fn could_apply(&self) -> bool {
+        !self.rules.is_empty() || self.canonical.is_some() || self.drops_origin_tags
+    }
+
+    /// A hash of what this URL's rules do.
+    fn digest(&self) -> u64 {
+        let canonical = self.canonical.as_ref().map(|canonical| xxh3_64(canonical.url.as_bytes()));
+        digest_of(self.rules.digests().collect(), canonical, u64::from(self.drops_origin_tags))
+    }
+}

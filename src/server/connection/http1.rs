@@ -1,0 +1,148 @@
+//! HTTP/1 to clients.
+//!
+//! hyper holds 16 KiB of buffers for as long as it holds a connection. So one that has fallen idle
+//! is taken back from it, and handed to it again with the first bytes of the next request.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::io;
+use std::mem::MaybeUninit;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::{Request, Version};
+use hyper::body::{Body, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::time::timeout;
+
+use super::rewound::Rewound;
+use super::{Connection, LARGEST_HEAD};
+use crate::fetch::Tunnel;
+use crate::fetch::alarm::Alarm;
+use crate::server::request;
+
+/// Once this much waits for a slow client, its origin is read no further.
+const WRITE_BUFFER: usize = 128 * 1024;
+/// Longer than the pause between a page and its assets, on most networks.
+const REST_AFTER: Duration = Duration::from_millis(250);
+/// How long a connection may take over its end, once its last response has gone.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// What the last exchange leaves to do once hyper hands the stream back. hyper's service can return
+/// nothing but the response, so this is kept beside it.
+#[derive(Default)]
+struct LastExchange {
+    /// The request had a body, which may not all have been read.
+    had_body: Cell<bool>,
+    tunnel: Cell<Option<Box<Tunnel>>>,
+}
+
+pub(super) async fn serve<S: AsyncRead + AsyncWrite + Unpin + 'static>(
+    stream: S,
+    client: Rc<Connection>,
+) -> io::Result<()> {
+    let mut stream = Rewound { unread: Bytes::new(), stream };
+    while let Some(idle) = Box::pin(serve_until_idle(stream, &client)).await? {
+        stream = idle;
+        if !rest(&mut stream, &client).await? {
+            return timeout(LINGER, stream.shutdown()).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Returns the stream if it has fallen idle, and `None` if it has ended.
+async fn serve_until_idle<S: AsyncRead + AsyncWrite + Unpin + 'static>(
+    stream: Rewound<S>,
+    client: &Rc<Connection>,
+) -> io::Result<Option<Rewound<S>>> {
+    let last = &LastExchange::default();
+    let service = service_fn(|request: Request<Incoming>| {
+        last.had_body.set(!request.body().is_end_stream());
+        // On HTTP/1.0, closing the connection is how a response says that it is complete.
+        client.activity.needs_reset.set(request.version() == Version::HTTP_10);
+        request::handle(Rc::clone(client), request).map(|reply| {
+            last.tunnel.set(reply.tunnel);
+            Ok::<_, Infallible>(reply.response)
+        })
+    });
+    let connection = http1::Builder::new()
+        .header_read_timeout(None)
+        .max_header_size(LARGEST_HEAD)
+        .max_buf_size(WRITE_BUFFER)
+        .serve_connection(TokioIo::new(stream), service);
+    let mut busy = UntilIdle { connection, client, last, alarm: Alarm::default() };
+    let outcome = client
+        .supervise(&mut busy, |mut it| Pin::new(&mut it.connection).graceful_shutdown())
+        .await?;
+    let http1::Parts { io, read_buf, .. } = busy.connection.into_parts();
+    let mut stream = io.into_inner();
+    stream.unread = [read_buf, stream.unread].concat().into();
+    match outcome {
+        None => return Ok(Some(stream)),
+        Some(Err(error)) if !error.is_parse() => return Err(io::Error::other(error)),
+        Some(Err(_)) => last.had_body.set(true),
+        Some(Ok(())) => client.activity.needs_reset.set(false),
+    }
+    if let Some(tunnel) = last.tunnel.take() {
+        Box::pin(tunnel.run(stream)).await;
+    } else if last.had_body.get() {
+        // Closing over unread input sends a reset, which can cost the client its response.
+        timeout(LINGER, Box::pin(tokio::io::copy(&mut stream, &mut tokio::io::sink()))).await??;
+    }
+    Ok(None)
+}
+
+/// Waits with no buffer for more bytes. Returns whether any came before the connection's end.
+async fn rest<S: AsyncRead + Unpin>(
+    idle: &mut Rewound<S>,
+    client: &Connection,
+) -> io::Result<bool> {
+    // The last response is whole, even on HTTP/1.0.
+    client.activity.needs_reset.set(false);
+    // hyper would have served a whole request, so what it left is at most the start of one.
+    if !idle.unread.is_empty() {
+        client.activity.received();
+    }
+    let is_closing = Cell::new(false);
+    let mut waiting = std::future::poll_fn(|cx| {
+        let mut room = [MaybeUninit::uninit(); 2048];
+        let mut room = ReadBuf::uninit(&mut room);
+        if Pin::new(&mut idle.stream).poll_read(cx, &mut room)?.is_pending() && !is_closing.get() {
+            return Poll::Pending;
+        }
+        idle.unread = [&idle.unread, room.filled()].concat().into();
+        Poll::Ready(Ok(!room.filled().is_empty()))
+    });
+    client.supervise(&mut waiting, |_| is_closing.set(true)).await?
+}
+
+/// A connection that ends early, with `None`, once it has been idle for [`REST_AFTER`].
+struct UntilIdle<'a, C> {
+    connection: C,
+    client: &'a Connection,
+    last: &'a LastExchange,
+    alarm: Alarm,
+}
+
+impl<C: Future + Unpin> Future for UntilIdle<'_, C> {
+    type Output = Option<C::Output>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        if let Poll::Ready(outcome) = Pin::new(&mut self.connection).poll(cx) {
+            return Poll::Ready(Some(outcome));
+        }
+        // Only hyper knows whether it is through a request's body.
+        match self.client.activity.idle_since().filter(|_| !self.last.had_body.get()) {
+            Some(since) => self.alarm.poll_until(since + REST_AFTER, cx).map(|()| None),
+            None => Poll::Pending,
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The Prometheus metrics. Every label's value comes from the policy or from a fixed list.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+use crate::server::Shared;
+use crate::server::request::record::Record;
+
+const LATENCY_BUCKETS: [f64; 12] =
+    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0];
+
+/// A name from the policy, shared so that counting a request copies no text.
+type Name = Arc<str>;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct SiteAndStatus {
+    site: Name,
+    status: u16,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct SiteAndCrawler {
+    site: Name,
+    crawler: &'static str,
+}
+
+type Labels<const N: usize> = [(&'static str, Name); N];
+
+#[derive(Debug)]
+pub(in crate::server) struct Metrics {
+    registry: Registry,
+    requests: Family<SiteAndStatus, Counter>,
+    rule_hits: Family<Labels<2>, Counter>,
+    crawler_requests: Family<SiteAndCrawler, Counter>,
+    origin_latency: Family<Labels<1>, Histogram, fn() -> Histogram>,
+    reloads: Family<[(&'static str, &'static str); 1], Counter>,
+    last_reload_passed: Gauge,
+    policy: Family<Labels<1>, Gauge>,
+    certificate_expiry: Family<Labels<1>, Gauge>,
+    connections: Family<[(&'static str, usize); 1], Gauge>,
+    pub(in crate::server) dropped_lines: Counter,
+}
+
+impl Metrics {
+    pub(in crate::server) fn new() -> Self {
+        fn add<M: prometheus_client::registry::Metric + Clone>(
+            registry: &mut Registry,
+            name: &str,
+            help: &str,
+            metric: M,
+        ) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("crawlgate");
+        let all = &mut registry;
+        let histogram: fn() -> Histogram = || Histogram::new(LATENCY_BUCKETS);
+        let metrics = Self {
+            requests: add(all, "requests", "Responses, by site and status", Family::default()),
+            rule_hits: add(
+                all,
+                "rule_hits",
+                "Responses that a tag rule applied to",
+                Family::default(),
+            ),
+            crawler_requests: add(
+                all,
+                "crawler_requests",
+                "Requests whose User-Agent names a known crawler",
+                Family::default(),
+            ),
+            origin_latency: add(
+                all,
+                "origin_latency_seconds",
+                "Time to an origin's response head",
+                Family::new_with_constructor(histogram),
+            ),
+            reloads: add(all, "reloads", "Reloads, by result", Family::default()),
+            last_reload_passed: add(
+                all,
+                "last_reload_passed",
+                "0 while the policy on disk is a refused one",
+                Gauge::default(),
+            ),
+            policy: add(all, "policy_info", "The revision being served", Family::default()),
+            certificate_expiry: add(
+                all,
+                "certificate_expiry_timestamp_seconds",
+                "When each certificate expires",
+                Family::default(),
+            ),
+            connections: add(
+                all,
+                "connections",
+                "Open client connections, by worker",
+                Family::default(),
+            ),
+            dropped_lines: add(
+                all,
+                "access_log_dropped",
+                "Access log lines that could not be written",
+                Counter::default(),
+            ),
+            registry,
+        };
+        metrics.last_reload_passed.set(1);
+        // An alert on a rate needs the series to exist before its first failure.
+        ["passed", "failed"]
+            .into_iter()
+            .for_each(|result| drop(metrics.reloads.get_or_create(&[("result", result)])));
+        metrics
+    }
+
+    pub(in crate::server) fn count(&self, record: &Record, status: StatusCode) {
+        let site = Arc::clone(&record.site);
+        for rule in record.rules.iter() {
+            self.rule_hits
+                .get_or_create(&[("site", site.clone()), ("rule", Arc::clone(&rule.label))])
+                .inc();
+        }
+        if let Some(crawler) = record.crawler {
+            let labels = SiteAndCrawler { site: site.clone(), crawler: &crawler.name };
+            self.crawler_requests.get_or_create(&labels).inc();
+        }
+        self.requests.get_or_create(&SiteAndStatus { site, status: status.as_u16() }).inc();
+    }
+
+    pub(in crate::server) fn record_latency(&self, site: &Arc<str>, latency: Duration) {
+        self.origin_latency
+            .get_or_create(&[("site", Arc::clone(site))])
+            .observe(latency.as_secs_f64());
+    }
+
+    pub(in crate::server) fn record_reload(&self, passed: bool) {
+        self.reloads.get_or_create(&[("result", if passed { "passed" } else { "failed" })]).inc();
+        self.last_reload_passed.set(passed.into());
+    }
+
+    pub(in crate::server) fn last_reload_passed(&self) -> bool {
+        self.last_reload_passed.get() == 1
+    }
+
+    /// Every metric in the OpenMetrics text format.
+    pub(in crate::server) fn render(&self, shared: &Shared) -> Result<String, std::fmt::Error> {
+        let live = shared.live.load();
+        self.policy.clear();
+        self.policy.get_or_create(&[("revision", live.policy.revision().into())]).set(1);
+        self.certificate_expiry.clear();
+        for certificate in &shared.certificates.0.load().all {
+            self.certificate_expiry
+                .get_or_create(&[("file", certificate.file.as_str().into())])
+                .set(certificate.expires.as_second());
+        }
+        for (worker, open) in shared.load.by_worker().enumerate() {
+            self.connections.get_or_create(&[("worker", worker)]).set(open as i64);
+        }
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).map(|()| text)
+    }
+}

@@ -1,0 +1,60 @@
+//! What outlives a reload. Each service has one job, and is reconciled with each new snapshot.
+
+pub(super) mod certificates;
+pub(super) mod sources;
+
+use std::sync::Arc;
+
+use self::sources::Sources;
+use crate::config::settings::ServerSettings;
+use crate::fetch::Source;
+use crate::policy::Policy;
+use crate::policy::ids::BySite;
+use crate::snapshot::Snapshot;
+
+/// A snapshot with the services' handles for it. One store publishes both, so no request can get
+/// one policy's rules and another's origin.
+#[derive(Debug)]
+pub(super) struct Live {
+    pub(super) policy: Policy,
+    pub(super) server: Arc<ServerSettings>,
+    pub(super) routes: BySite<Arc<Route>>,
+    /// For requests that no site takes. Its source is `acme_webroot`.
+    pub(super) no_site: Arc<Route>,
+}
+
+/// All that one site's requests need once they are decided.
+#[derive(Debug)]
+pub(super) struct Route {
+    /// Empty for no site.
+    pub(super) name: Arc<str>,
+    pub(super) revision: Arc<str>,
+    pub(super) server: Arc<ServerSettings>,
+    pub(super) source: Option<Source>,
+}
+
+impl Live {
+    pub(super) fn new(snapshot: Snapshot, sources: &mut Sources) -> Self {
+        let (webroot, by_site) = sources.reconcile(&snapshot);
+        let (policy, server) = (snapshot.policy, Arc::new(snapshot.server));
+        let route = |name: Arc<str>, source| {
+            Arc::new(Route {
+                name,
+                revision: policy.revision().into(),
+                server: Arc::clone(&server),
+                source,
+            })
+        };
+        let sites = policy.sites.iter().zip(by_site);
+        let routes =
+            sites.map(|(site, source)| route(Arc::clone(&site.name), Some(source))).collect();
+        Self { routes, no_site: route("".into(), webroot), policy, server }
+    }
+}
+
+/// Starts a message about it.
+impl std::fmt::Display for Route {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.name.is_empty() { Ok(()) } else { write!(f, "site {}: ", self.name) }
+    }
+}
