@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use url::{Position, Url};
 
 use crate::config::settings::Timeouts;
-use crate::fetch::{Body, Endpoint, Failure, Pool, Upload, tls_to_origins};
+use crate::fetch::{Body, Endpoint, Failure, Pool, Sender, Upload, tls_to_origins};
 use crate::tags::date;
 
 const AGENT: &str = concat!("crawlgate/", env!("CARGO_PKG_VERSION"), " (audit)");
@@ -73,7 +73,7 @@ impl Client {
         let mut origins = Vec::new();
         for url in std::iter::once(site.clone()).chain(has_twin.then_some(twin)) {
             let tls = (url.scheme() == "https").then(|| tls_to_origins(Vec::new())).transpose()?;
-            let pool = Pool::new(Endpoint::new(&url, tls), 1);
+            let pool = Pool::new(Endpoint::new(&url, tls), 1, None);
             origins.push((url, pool));
         }
         Ok(Self { origins, timeouts: Timeouts::default(), not_before: Instant::now().into() })
@@ -109,8 +109,9 @@ impl Client {
             while self.not_before.get() > Instant::now() {
                 sleep_until(self.not_before.get()).await;
             }
-            let sent =
-                timeout(PATIENCE, pool.send(0, &head, Upload::default(), &self.timeouts)).await;
+            let sender =
+                Sender { worker: 0, timeouts: &self.timeouts, turn: None, first_read: usize::MAX };
+            let sent = timeout(PATIENCE, pool.send(&head, Upload::default(), sender)).await;
             let (parts, body) = sent.map_err(|_| FetchError::TooSlow(PATIENCE))??.into_parts();
             let answer = Answer { status: parts.status, fields: parts.headers, body };
             let Some(pause) = pauses.next().filter(|_| is_busy(answer.status)) else {

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{Output, Status, count, load, say};
+use crate::config::files::Files;
 use crate::pattern::mistake::printable;
 use crate::policy::checked::Checked;
 use crate::policy::{Policy, Site};
@@ -26,10 +27,10 @@ pub(super) struct Options {
 
 pub(super) fn run(path: &Path, options: &Options, out: &mut Output) -> anyhow::Result<Status> {
     let (policy, report) = if options.policy_only {
-        let (checked, report) = Checked::read(path)?;
+        let (checked, report) = Checked::read(path, &Files::default())?;
         (checked.filter(|_| report.errors() == 0).map(|checked| checked.policy), report)
     } else {
-        let loaded = Snapshot::load(path, None)?;
+        let loaded = Snapshot::load(path, &Files::default(), None)?;
         (loaded.accepted.map(|(snapshot, _)| snapshot.policy), loaded.report)
     };
     let passes = policy.is_some() && !(options.strict && report.warnings() > 0);

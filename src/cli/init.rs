@@ -11,6 +11,7 @@ use super::{Output, Status, audit, import, load, say};
 use crate::audit::client::Client;
 use crate::audit::page::{Outcome, Page};
 use crate::audit::robots::Served;
+use crate::config::files::Files;
 use crate::config::settings::base_url;
 use crate::import::{Draft, Imported, Unusable, starter};
 use crate::pattern::mistake::printable;
@@ -62,7 +63,7 @@ pub(super) fn run(
 }
 
 fn ensure_loads(path: &Path) -> anyhow::Result<()> {
-    let loaded = Snapshot::load(path, None)?;
+    let loaded = Snapshot::load(path, &Files::default(), None)?;
     loaded.accepted.map(drop).with_context(|| {
         load::show(&loaded.report);
         "nothing was written, as the policy would not load"

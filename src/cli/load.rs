@@ -6,6 +6,7 @@ use annotate_snippets::Renderer;
 use anyhow::Context;
 
 use super::count;
+use crate::config::files::Files;
 use crate::config::report::Report;
 use crate::pattern::path::Address;
 use crate::policy::checked::Checked;
@@ -27,7 +28,7 @@ pub(super) fn find(given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
 
 /// The policy for a command that needs a sound one. It opens no certificate or folder.
 pub(super) fn policy(path: &Path) -> anyhow::Result<Checked> {
-    let (checked, report) = Checked::read(path)?;
+    let (checked, report) = Checked::read(path, &Files::default())?;
     checked.filter(|_| report.errors() == 0).with_context(|| {
         show(&report);
         refusal(path, &report)

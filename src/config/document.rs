@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::code::Code;
 use super::file::PolicyFile;
+use super::files::Files;
 use super::recover;
 use super::report::Report;
 use super::source::{ReadError, Source};
@@ -24,20 +25,33 @@ pub(crate) struct Document {
     pub(crate) lists: BTreeMap<String, Source>,
     /// What relative file names start from.
     folder: PathBuf,
+    /// Reads the files that it names.
+    pub(crate) files: Files,
 }
 
 impl Document {
     /// `None`, with the reasons in `report`, if the text cannot be read as a policy at all.
-    pub(crate) fn parse(source: Arc<Source>, folder: &Path, report: &mut Report) -> Option<Self> {
+    pub(crate) fn parse(
+        source: Arc<Source>,
+        folder: &Path,
+        files: &Files,
+        report: &mut Report,
+    ) -> Option<Self> {
         let file = recover::read(&source.text, report)?;
-        let mut document = Self { source, file, lists: BTreeMap::new(), folder: folder.to_owned() };
+        let mut document = Self {
+            source,
+            file,
+            lists: BTreeMap::new(),
+            folder: folder.to_owned(),
+            files: files.clone(),
+        };
         let mut lists = BTreeMap::new();
         for name in document.list_names() {
             if lists.contains_key(&name.value) {
                 continue;
             }
             let path = document.path(name);
-            match Source::read(&path, LARGEST_LIST_MIB) {
+            match files.read(&path, LARGEST_LIST_MIB) {
                 Ok(list) => drop(lists.insert(name.value.clone(), list)),
                 Err(error) => report
                     .error(Code::UnreadableList, name.span, format!("cannot read the list `{}`: {error}", path.display()))

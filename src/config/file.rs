@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::value::{At, List, Text};
+use super::value::{At, List, Number, Text};
 
 /// Makes each struct a TOML table in which every key is optional and an unknown key is an error.
 macro_rules! tables {
     ($($table:item)*) => {$(
-        #[derive(Debug, Default, Deserialize)]
+        #[derive(Debug, Default, Hash, Deserialize)]
         #[cfg_attr(feature = "cli", derive(schemars::JsonSchema))]
         #[serde(default, deny_unknown_fields, expecting = "a table")]
         $table
@@ -44,7 +44,7 @@ tables! {
         pub(crate) acme_webroot: Option<Text>,
         /// Threads that serve requests. Default: the cores available.
         pub(crate) workers: Option<At<u32>>,
-        /// Client connections open at once; more wait to be accepted. Default: 20000.
+        /// Client connections open at once; past it, new ones replace idle ones or wait. Default: 20000.
         pub(crate) max_connections: Option<At<u32>>,
         /// The limit on every wait.
         pub(crate) timeouts: TimeoutsTable,
@@ -100,6 +100,8 @@ tables! {
         pub(crate) root: Option<Text>,
         /// A PEM file of extra roots for an HTTPS origin.
         pub(crate) origin_ca: Option<Text>,
+        /// The most connections to keep open to the origin; further requests queue. Default: no limit.
+        pub(crate) origin_connections: Option<At<u32>>,
         /// Send the client's Host to the origin. Default: true where `hosts` is listed and the
         /// origin is an IP address or `localhost`.
         pub(crate) preserve_host: Option<bool>,
@@ -137,7 +139,7 @@ tables! {
         /// Paths to ban: prefixes, with `*` and a final `$`.
         pub(crate) disallow: List,
         /// Seconds between requests, for the crawlers that read it.
-        pub(crate) crawl_delay: Option<At<f64>>,
+        pub(crate) crawl_delay: Option<At<Number>>,
         /// Extra `Name: value` lines in the group.
         pub(crate) lines: List,
         /// Whether to copy the group that these crawlers would otherwise read.

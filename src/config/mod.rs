@@ -4,6 +4,7 @@ pub(crate) mod code;
 pub(crate) mod diagnostic;
 pub(crate) mod document;
 pub(crate) mod file;
+pub(crate) mod files;
 #[cfg(feature = "cli")]
 pub(crate) mod json;
 pub(crate) mod list;

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+const BLOCK: usize = 256;
+
 /// A range of bytes in a [`Source`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Span {
@@ -33,22 +35,38 @@ pub(crate) struct Source {
     pub(crate) name: String,
     /// With no byte order mark, and LF for every line end.
     pub(crate) text: String,
-    line_starts: Vec<u32>,
+    /// The number of line ends before each [`BLOCK`] of the text. A list of short lines would need
+    /// as much again for every line's start.
+    ends_before: Vec<u32>,
 }
 
 impl Source {
-    pub(crate) fn new(name: impl Into<String>, text: &str) -> Self {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        let after_newlines = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at as u32 + 1);
-        let line_starts = std::iter::once(0).chain(after_newlines).collect();
-        Self { name: name.into(), text, line_starts }
+    pub(crate) fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        let mut text: String = text.into();
+        text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+        for line_end in ["\r\n", "\r"] {
+            if text.contains(line_end) {
+                text = text.replace(line_end, "\n");
+            }
+        }
+        let ends_before = text.as_bytes().chunks(BLOCK).scan(0, |count, block| {
+            Some(std::mem::replace(count, *count + line_ends(block) as u32))
+        });
+        Self { name: name.into(), ends_before: ends_before.collect(), text }
     }
 
     /// Reads UTF-8, or UTF-16 with a byte order mark.
     pub(crate) fn read(path: &Path, most_mib: u64) -> Result<Self, ReadError> {
         let bytes = read_limited(path, most_mib)?;
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        let source = Self::new(path.display().to_string(), &text);
+        // Most files are UTF-8, and need no copy.
+        let (text, malformed) = String::from_utf8(bytes).map_or_else(
+            |error| {
+                let (text, _, malformed) = encoding_rs::UTF_8.decode(error.as_bytes());
+                (text.into_owned(), malformed)
+            },
+            |text| (text, false),
+        );
+        let source = Self::new(path.display().to_string(), text);
         // A NUL is what UTF-16 without its mark looks like.
         let damage = source.text.find(if malformed { char::REPLACEMENT_CHARACTER } else { '\0' });
         match damage {
@@ -59,24 +77,30 @@ impl Source {
 
     /// The number of the line that holds `offset`, counted from 1.
     pub(crate) fn line(&self, offset: usize) -> usize {
-        self.line_starts.partition_point(|&start| start as usize <= offset)
+        let offset = offset.min(self.text.len());
+        let block = (offset / BLOCK).min(self.ends_before.len().saturating_sub(1));
+        let before = self.ends_before.get(block).map_or(0, |&count| count as usize);
+        1 + before + line_ends(&self.text.as_bytes()[block * BLOCK..offset])
     }
 
     /// The line that holds `offset`, without its end.
     pub(crate) fn line_span(&self, offset: usize) -> Span {
-        let line = self.line(offset);
-        let start = self.line_starts[line - 1] as usize;
-        let end = self.line_starts.get(line).map_or(self.text.len(), |&next| next as usize - 1);
+        let (before, after) = self.text.as_bytes().split_at(offset.min(self.text.len()));
+        let start = memchr::memrchr(b'\n', before).map_or(0, |end| end + 1);
+        let end = before.len() + memchr::memchr(b'\n', after).unwrap_or(after.len());
         Span { start, end }
     }
 
     /// The lines of a list, trimmed, without blank ones and comments. One after an entry needs a
     /// space behind its `#`, as `Report #3.pdf` is a name.
     pub(crate) fn entries(&self) -> impl Iterator<Item = (Span, &str)> {
-        self.text.lines().zip(&self.line_starts).filter_map(|(line, &line_start)| {
+        let mut next_start = 0;
+        self.text.lines().filter_map(move |line| {
+            let line_start = next_start;
+            next_start += line.len() + 1;
             // Joining files that each begin with a byte order mark leaves one inside.
             let entry = line.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
-            let start = line_start as usize + line.len() - entry.len();
+            let start = line_start + line.len() - entry.len();
             let comment = entry.find(" # ").or_else(|| entry.find("\t#")).unwrap_or(entry.len());
             let entry = entry[..comment].trim_end();
             (!entry.is_empty() && !entry.starts_with('#'))
@@ -85,12 +109,17 @@ impl Source {
     }
 }
 
+fn line_ends(bytes: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', bytes).count()
+}
+
 /// A file's bytes. One past the limit is refused before it is read, an endless one at the limit.
 pub(crate) fn read_limited(path: &Path, most_mib: u64) -> Result<Vec<u8>, ReadError> {
     let most = most_mib << 20;
     let file = File::open(path)?;
-    let mut bytes = Vec::new();
-    if file.metadata()?.len() > most || file.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
+    let length = file.metadata()?.len();
+    let mut bytes = Vec::with_capacity(if length > most { 0 } else { length as usize + 1 });
+    if length > most || file.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
         return Err(ReadError::TooLarge(most_mib));
     }
     Ok(bytes)

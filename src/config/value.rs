@@ -1,6 +1,7 @@
 //! Values that remember where they were written.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
 use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
@@ -20,6 +21,31 @@ impl<T> At<T> {
     /// Another value at the same place.
     pub(crate) fn with<U>(&self, value: U) -> At<U> {
         At { span: self.span, value }
+    }
+}
+
+/// The place is no part of it, so an entry that only moves in the file keeps its hash.
+impl<T: Hash> Hash for At<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.value.hash(state);
+    }
+}
+
+impl Hash for List {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.items.hash(state);
+    }
+}
+
+/// A number that may have a fraction.
+#[derive(Debug, Clone, Copy, serde::Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema), schemars(inline))]
+#[serde(transparent)]
+pub(crate) struct Number(pub(crate) f64);
+
+impl Hash for Number {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.to_bits().hash(state);
     }
 }
 

@@ -19,6 +19,15 @@ pub(crate) enum Body {
 
 impl Body {
     pub(crate) const EMPTY: Self = Self::Memory(Bytes::new());
+
+    /// Reads no more than this at once from now on.
+    pub(crate) fn limit_chunks(&mut self, most: usize) {
+        match self {
+            Self::Remote(body) => body.limit_chunks(most),
+            Self::File(body) => body.chunk = most as u64,
+            Self::Memory(_) => {}
+        }
+    }
 }
 
 impl http_body::Body for Body {

@@ -5,6 +5,7 @@
 
 pub(crate) mod alarm;
 mod body;
+pub(crate) mod descriptor;
 mod failure;
 mod folder;
 mod remote;
@@ -17,7 +18,9 @@ use http::request::Parts;
 pub(crate) use self::body::Body;
 pub(crate) use self::failure::Failure;
 pub(crate) use self::folder::Folder;
-pub(crate) use self::remote::{Endpoint, Peer, Pool, Remote, Tunnel, Upload, Via, tls_to_origins};
+pub(crate) use self::remote::{
+    Endpoint, Peer, Pool, Remote, Sender, Tunnel, Upload, Via, tls_to_origins,
+};
 use crate::pattern::path::CleanPath;
 
 #[derive(Debug)]

@@ -79,7 +79,7 @@ impl Draft {
     /// Reads a file of either kind. Its text says which, or else its name does.
     pub(crate) fn add_file(&mut self, path: &Path, bytes: &[u8]) -> Result<(), Unusable> {
         let name = path.display().to_string();
-        let source = Source::new(&name, &encoding_rs::UTF_8.decode(bytes).0);
+        let source = Source::new(&name, encoding_rs::UTF_8.decode(bytes).0);
         let file_name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let has = |is_key: fn(Key) -> bool| {
             parse::records(source.text.as_bytes()).any(|record| is_key(record.key))
@@ -152,7 +152,7 @@ impl Draft {
         let mut sites = sites(&self.header_files, platform, &mut self.notes);
         loop {
             let text = write::policy(self.robots.as_ref(), &sites, content, hints);
-            let (_, report) = Checked::parse(Source::new("policy", &text.text), Path::new(""));
+            let (_, report) = Checked::parse(&text.text);
             if !self.accept_errors(&report, &text, &mut sites) {
                 return Ok(Imported { policy: text.text, notes: self.notes.into_sorted(), report });
             }
@@ -167,7 +167,7 @@ impl Draft {
         let read = |platform| {
             let sites = sites(&self.header_files, platform, &mut Notes::default());
             let text = write::policy(None, &sites, "", "").text;
-            Checked::parse(Source::new("policy", &text), Path::new("")).0
+            Checked::parse(&text).0
         };
         let both = read(Platform::Netlify).zip(read(Platform::Cloudflare));
         let differences =

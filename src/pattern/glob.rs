@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 
 use super::media;
 use super::mistake::{Mistake, several_in_one};
-use super::name::Token;
+use super::name::{self, Token};
 use super::path::{self, Address};
 
 const LONGEST: usize = 2048;
@@ -55,6 +55,18 @@ impl Glob {
         let plain = expand_braces(text)?;
         let shapes = plain.iter().map(|plain| Shape::parse(plain, text));
         Ok(Self { shapes: shapes.collect::<Result<_, _>>()? })
+    }
+
+    /// What its alternatives after the first cost, in segments.
+    pub(crate) fn added_by_braces(&self) -> usize {
+        let cost = |segment: &Segment| match segment {
+            Segment::Name(tokens) => name::cost(tokens),
+            Segment::Deep => 1,
+        };
+        self.shapes[1..]
+            .iter()
+            .map(|shape| shape.segments.iter().map(cost).sum::<usize>().max(1))
+            .sum()
     }
 
     /// For `/docs/*` and `/*.pdf`, which stop at one level: the glob that does not.

@@ -136,6 +136,12 @@ impl NameGlob {
     }
 }
 
+/// The memory that a name takes, with a short one as the unit.
+pub(super) fn cost(tokens: &[Token]) -> usize {
+    let text: usize = tokens.iter().filter_map(Token::literal).map(<[u8]>::len).sum();
+    1 + text / 32 + tokens.len() / 3
+}
+
 /// Each run between stars is taken at its first place, which leaves the most for those after it.
 fn matches_whole(tokens: &[Token], text: &[u8]) -> bool {
     let strip = |run: &[Token], text| run.iter().try_fold(text, |rest, token| token.strip(rest));

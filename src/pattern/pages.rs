@@ -4,94 +4,142 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use smallvec::SmallVec;
 
 use super::path::{Buffer, CleanPath, split_target};
-use super::query::Query;
+use super::query::{Parameter, Query};
 
-/// Pages, each carrying a value. Any of a page's four spellings stands for all of them.
-#[derive(Debug)]
-pub(crate) struct PageSet<T> {
-    entries: HashTable<Entry<T>>,
+/// The value of a record that only leads on to others.
+const LEADS_ON: u32 = u32::MAX;
+/// Starts the key of a parameter's record. No clean path holds it.
+const PARAMETER: &[u8] = b"//";
+/// A record's value, and the length of its key.
+const HEAD: usize = 4 + 2;
+
+/// Pages, each carrying a number. Any of a page's four spellings stands for all of them.
+///
+/// A page with a query is a chain of records: the page's, and one for each parameter in order,
+/// each keyed by the record before it. So a list of `/get.php?id=…` lines is not searched line by line.
+#[derive(Debug, Default)]
+pub(crate) struct PageSet {
+    /// End to end, so that a page costs little more than its text.
+    records: Vec<u8>,
+    /// Where each record starts.
+    index: HashTable<u32>,
     hasher: RandomState,
-    /// The names and values that each entry with a query needs.
-    queries: Vec<Vec<(String, String)>>,
 }
 
-/// About one cache line, so that most lookups cost one miss.
+/// A set holds up to 4 GiB.
 #[derive(Debug)]
-struct Entry<T> {
-    /// The page, followed by one of the entry's parameters if it has any, so that a list of
-    /// `/get.php?id=…` lines is not searched line by line.
-    key: SmallVec<[u8; 40]>,
-    /// A position in `queries`.
-    query: Option<u32>,
-    value: T,
-}
+pub(crate) struct Full;
 
-impl<T> Default for PageSet<T> {
-    fn default() -> Self {
-        Self { entries: HashTable::new(), hasher: RandomState::default(), queries: Vec::new() }
+impl PageSet {
+    /// Makes room for more pages, of about `bytes` in all.
+    pub(crate) fn reserve(&mut self, pages: usize, bytes: usize) {
+        self.records.reserve(bytes + pages * HEAD);
+        self.index.reserve(pages, |&at| self.hasher.hash_one(record(&self.records, at).1));
     }
-}
 
-impl<T: Copy + PartialEq> PageSet<T> {
     /// A target with a query matches only the requests that have all its parameters.
-    pub(crate) fn insert(&mut self, target: &str, value: T) {
+    pub(crate) fn insert(&mut self, target: &str, value: u32) -> Result<(), Full> {
         let (path, query) = split_target(target);
-        let path = CleanPath::new(path);
-        let query = Query::new(query);
-        let needs =
-            query.parameters().iter().map(|(name, value)| (name.to_string(), value.to_string()));
-        let needs: Vec<_> = needs.collect();
-        let keys = needs.iter().map(|(name, value): &(String, String)| key(&path, name, value));
-        let least_shared = keys.min_by_key(|key| self.under(key).count());
-        let key = least_shared.as_deref().unwrap_or(path.page());
-        // A repeat may have been filed under another of its parameters, but only once under each.
-        if self.under(key).any(|entry| entry.value == value && self.needs(entry) == needs) {
-            return;
+        let mut key = Buffer::from_slice(CleanPath::new(path).page());
+        for parameter in Query::new(query).parameters() {
+            key = parameter_key(self.add(&key, LEADS_ON)?, parameter);
         }
-        let query = (!needs.is_empty()).then_some(self.queries.len() as u32);
-        self.queries.extend(query.map(|_| needs));
-        let entry = Entry { key: key.into(), query, value };
-        let hash = |entry: &Entry<T>| self.hasher.hash_one(&*entry.key);
-        self.entries.insert_unique(hash(&entry), entry, hash);
+        self.add(&key, value).map(drop)
     }
 
-    /// Reports the value of each entry that matches, perhaps more than once.
-    pub(crate) fn matches(&self, path: &CleanPath, query: &Query<'_>, mut found: impl FnMut(T)) {
-        if self.entries.is_empty() {
+    /// Reports the value of each page that matches.
+    pub(crate) fn matches(&self, path: &CleanPath, query: &Query<'_>, mut found: impl FnMut(u32)) {
+        if self.index.is_empty() {
             return;
         }
-        self.under(path.page()).for_each(|entry| found(entry.value));
-        if self.queries.is_empty() {
-            return;
+        for (at, value) in self.under(path.page()) {
+            if value == LEADS_ON {
+                self.follow(at, query.parameters(), &mut found)
+            } else {
+                found(value)
+            }
         }
-        let given = query.parameters();
-        let is_given = |(name, value): &(String, String)| {
-            given.binary_search_by(|(n, v)| (&**n, &**v).cmp(&(&**name, &**value))).is_ok()
+    }
+
+    /// How many pages it has that `other` lacks.
+    pub(crate) fn beyond(&self, other: Option<&Self>) -> usize {
+        let is_in_other = |at| {
+            let Some(other) = other else { return false };
+            self.key_in(other, at).is_some_and(|key| other.under(&key).any(|it| it.1 != LEADS_ON))
         };
-        for (name, value) in given {
-            let key = key(path, name, value);
-            let entries = self.under(&key).filter(|entry| self.needs(entry).iter().all(is_given));
-            entries.for_each(|entry| found(entry.value));
+        let pages = self.index.iter().filter(|&&at| record(&self.records, at).0 != LEADS_ON);
+        // A page that several rules list counts once.
+        let is_first = |at| {
+            self.under(record(&self.records, at).1).find(|it| it.1 != LEADS_ON).map(|it| it.0)
+                == Some(at)
+        };
+        pages.filter(|&&at| !is_in_other(at) && is_first(at)).count()
+    }
+
+    /// The key that one of this set's records would have in `other`.
+    fn key_in(&self, other: &Self, at: u32) -> Option<Buffer> {
+        let key = record(&self.records, at).1;
+        let Some((before, rest)) = key.strip_prefix(PARAMETER).and_then(<[u8]>::split_first_chunk)
+        else {
+            return Some(Buffer::from_slice(key));
+        };
+        let before = self.key_in(other, u32::from_le_bytes(*before))?;
+        let (before, _) = other.under(&before).find(|it| it.1 == LEADS_ON)?;
+        Some([PARAMETER, &before.to_le_bytes(), rest].concat().into())
+    }
+
+    fn follow(&self, before: u32, parameters: &[Parameter<'_>], found: &mut impl FnMut(u32)) {
+        for (nth, parameter) in parameters.iter().enumerate() {
+            for (at, value) in self.under(&parameter_key(before, parameter)) {
+                if value == LEADS_ON {
+                    self.follow(at, &parameters[nth + 1..], found)
+                } else {
+                    found(value)
+                }
+            }
         }
     }
 
-    fn under<'a>(&'a self, key: &'a [u8]) -> impl Iterator<Item = &'a Entry<T>> {
-        self.entries.iter_hash(self.hasher.hash_one(key)).filter(move |entry| *entry.key == *key)
+    /// Returns where the record is.
+    fn add(&mut self, key: &[u8], value: u32) -> Result<u32, Full> {
+        if let Some((at, _)) = self.under(key).find(|it| it.1 == value) {
+            return Ok(at);
+        }
+        let at = u32::try_from(self.records.len()).map_err(|_| Full)?;
+        let length = u16::try_from(key.len()).map_err(|_| Full)?;
+        [&value.to_le_bytes()[..], &length.to_le_bytes(), key]
+            .iter()
+            .for_each(|it| self.records.extend(*it));
+        let hash = |&at: &u32| self.hasher.hash_one(record(&self.records, at).1);
+        self.index.insert_unique(hash(&at), at, hash);
+        Ok(at)
     }
 
-    fn needs(&self, entry: &Entry<T>) -> &[(String, String)] {
-        entry.query.map_or(&[], |position| &self.queries[position as usize])
+    /// Where each record with this key is, and its value.
+    fn under(&self, key: &[u8]) -> impl Iterator<Item = (u32, u32)> {
+        self.index.iter_hash(self.hasher.hash_one(key)).filter_map(move |&at| {
+            let (value, found) = record(&self.records, at);
+            (found == key).then_some((at, value))
+        })
     }
 }
 
-/// No clean path holds `//`, so a key with a parameter is never taken for a page.
-fn key(path: &CleanPath, name: &str, value: &str) -> Buffer {
-    let mut key = Buffer::from_slice(path.page());
-    for piece in ["//", name, "=", value] {
-        key.extend_from_slice(piece.as_bytes());
+/// A record's value and key.
+fn record(records: &[u8], at: u32) -> (u32, &[u8]) {
+    let Some((&[a, b, c, d, low, high], rest)) = records[at as usize..].split_first_chunk::<HEAD>()
+    else {
+        return (LEADS_ON, &[]);
+    };
+    (u32::from_le_bytes([a, b, c, d]), &rest[..usize::from(u16::from_le_bytes([low, high]))])
+}
+
+/// No text holds the byte 0xFF, so it parts the name from the value.
+fn parameter_key(before: u32, (name, value): &Parameter<'_>) -> Buffer {
+    let mut key = Buffer::new();
+    for piece in [PARAMETER, &before.to_le_bytes(), name.as_bytes(), b"\xFF", value.as_bytes()] {
+        key.extend_from_slice(piece);
     }
     key
 }

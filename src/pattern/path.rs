@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::query::Query;
 
 /// nginx and Apache take no longer URL either, so no working link has one.
-const LONGEST_TARGET: usize = 8 * 1024;
+pub(crate) const LONGEST_TARGET: usize = 8 * 1024;
 /// Globs with `**` cost time for each segment.
 const MOST_SEGMENTS: usize = 256;
 const ACME_CHALLENGES: &str = "/.well-known/acme-challenge/";

@@ -67,9 +67,9 @@ impl ParameterGlob {
         parse_name(&text.replace("[]", "%5B%5D")).map(Self)
     }
 
-    /// How many alternatives it has.
-    pub(crate) fn size(&self) -> usize {
-        self.0.len()
+    /// What its alternatives after the first cost, as for a glob's segments.
+    pub(crate) fn added_by_braces(&self) -> usize {
+        self.0[1..].iter().map(|tokens| super::name::cost(tokens)).sum()
     }
 }
 

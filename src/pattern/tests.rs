@@ -225,7 +225,7 @@ fn cleaning_a_path_twice_changes_nothing() {
 fn a_listed_page_covers_its_spellings_and_needs_its_parameters() {
     let mut pages = PageSet::default();
     for (target, line) in ["/cv/index.html", "/get.php?id=7&v=a+b", "/"].into_iter().zip(1..) {
-        pages.insert(target, line);
+        pages.insert(target, line).unwrap();
     }
     for (target, expected) in [
         ("/cv", vec![1]),

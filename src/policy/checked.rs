@@ -9,6 +9,7 @@ use super::{Policy, compile, lint};
 use crate::config::code::Code;
 use crate::config::diagnostic::Severity;
 use crate::config::document::{Document, LARGEST_POLICY_MIB};
+use crate::config::files::Files;
 use crate::config::report::Report;
 use crate::config::settings::Settings;
 use crate::config::source::{ReadError, Source};
@@ -30,9 +31,9 @@ pub(crate) struct Unreadable {
 }
 
 impl Checked {
-    pub(crate) fn read(path: &Path) -> Result<(Option<Self>, Report), Unreadable> {
-        let (error, fix) = match Source::read(path, LARGEST_POLICY_MIB) {
-            Ok(source) => return Ok(Self::parse(source, path.parent().unwrap_or(path))),
+    pub(crate) fn read(path: &Path, files: &Files) -> Result<(Option<Self>, Report), Unreadable> {
+        let (error, fix) = match files.read(path, LARGEST_POLICY_MIB) {
+            Ok(source) => return Ok(Self::parse_in(source, path.parent().unwrap_or(path), files)),
             Err(ReadError::Io(cause)) => return Err(Unreadable { path: path.to_owned(), cause }),
             Err(error @ ReadError::TooLarge(_)) => {
                 (error, "move long lists of pages to a `paths_file`")
@@ -51,11 +52,15 @@ impl Checked {
         Ok((None, report))
     }
 
-    /// File names in the policy are relative to `folder`.
-    pub(crate) fn parse(source: Source, folder: &Path) -> (Option<Self>, Report) {
+    /// For a policy that is in no file. Its file names are relative to the current folder.
+    pub(crate) fn parse(text: &str) -> (Option<Self>, Report) {
+        Self::parse_in(Source::new("policy", text), Path::new(""), &Files::default())
+    }
+
+    fn parse_in(source: Source, folder: &Path, files: &Files) -> (Option<Self>, Report) {
         let source = Arc::new(source);
         let mut report = Report::new(Arc::clone(&source));
-        let checked = Document::parse(source, folder, &mut report).map(|document| {
+        let checked = Document::parse(source, folder, files, &mut report).map(|document| {
             let settings = Settings::new(&document, &mut report);
             let (policy, outline) = compile::policy(&document, &mut report);
             lint::run(&policy, &outline, &document, &mut report);

@@ -24,9 +24,10 @@ struct Hit {
 
 #[derive(Debug)]
 pub(super) struct Matcher {
+    pub(super) rules: Range<RuleId>,
     globs: GlobTree<Hit>,
     /// The lines of the `paths_file`s, each with its rule.
-    pub(super) pages: PageSet<RuleId>,
+    pub(super) pages: PageSet,
     /// The rules that name their parameters or have no path, each with whether it has none. Those
     /// do not stand in `globs`.
     queries: QueryIndex<(RuleId, bool)>,
@@ -41,7 +42,7 @@ impl Matcher {
         outlines: &ByRule<RuleOutline>,
         range: &Range<RuleId>,
     ) -> Self {
-        let range = each_rule(range);
+        let (own, range) = (range.clone(), each_rule(range));
         let whole_site = Glob::whole_site();
         let has_no_path = |at: RuleId| outlines[at].paths.iter().any(|it| it.value == whole_site);
         let indexed = |at: RuleId| {
@@ -66,6 +67,7 @@ impl Matcher {
         });
         let queries = range.filter_map(|at| Some((indexed(at)?, (at, has_no_path(at)))));
         Self {
+            rules: own,
             globs: GlobTree::new(globs),
             pages: PageSet::default(),
             queries: QueryIndex::new(queries),
@@ -87,7 +89,8 @@ pub(super) fn collect(
     let mut named = SmallVec::<[(RuleId, bool); 4]>::new();
     for matcher in matchers {
         matcher.globs.matches(path, |hit| hits.push(hit));
-        matcher.pages.matches(path, query, |rule| hits.push(Hit { rule, selects: true }));
+        let listed = |rule| hits.push(Hit { rule: RuleId::from(rule as usize), selects: true });
+        matcher.pages.matches(path, query, listed);
         named.extend(matcher.queries.holding(query));
     }
     named.sort_unstable();

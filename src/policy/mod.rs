@@ -1,6 +1,7 @@
 //! The compiled policy: one immutable value, and the one function that decides what a URL gets.
 
 mod canonical;
+mod changes;
 pub(crate) mod checked;
 mod compile;
 pub(crate) mod decision;
@@ -32,8 +33,8 @@ use self::matcher::Matcher;
 use self::robots::GeneratedRobots;
 use self::rule::TagRule;
 use crate::config::diagnostic::Diagnostic;
+use crate::config::files::Files;
 use crate::config::report::Report;
-use crate::config::source::Source;
 use crate::pattern::host::HostTable;
 
 /// A policy that has loaded and passed every check.
@@ -59,6 +60,8 @@ pub struct Policy {
     /// For the rules under `all_sites`.
     shared: Matcher,
     revision: String,
+    /// See [`changes::fingerprints`].
+    fingerprints: Vec<u64>,
     warnings: Vec<Diagnostic>,
 }
 
@@ -148,7 +151,7 @@ impl Policy {
     ///
     /// If the file cannot be read, or has any error. Warnings do not count.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, PolicyError> {
-        let (checked, report) = Checked::read(path.as_ref())
+        let (checked, report) = Checked::read(path.as_ref(), &Files::default())
             .map_err(|Unreadable { path, cause }| PolicyError::Unreadable { path, cause })?;
         Self::accept(checked, &report)
     }
@@ -200,7 +203,7 @@ impl std::str::FromStr for Policy {
     type Err = PolicyError;
 
     fn from_str(text: &str) -> Result<Self, PolicyError> {
-        let (checked, report) = Checked::parse(Source::new("policy", text), Path::new(""));
+        let (checked, report) = Checked::parse(text);
         Self::accept(checked, &report)
     }
 }

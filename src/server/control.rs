@@ -11,7 +11,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-use super::connection::accept::PAUSE_AFTER_ERROR;
+use super::accept::PAUSE_AFTER_ERROR;
 
 const RELOAD: &[u8; 7] = b"reload\n";
 /// For the other side to send its line or take its reply.
@@ -25,6 +25,9 @@ pub(crate) struct Outcome {
     pub(crate) passed: bool,
     /// The revision that is live now.
     pub(crate) revision: String,
+    /// What was added and removed. Empty if it was refused, or by a daemon from before an upgrade.
+    #[serde(default)]
+    pub(crate) changes: String,
     /// With terminal colours, which each reader strips as it needs.
     pub(crate) diagnostics: String,
 }
@@ -32,7 +35,7 @@ pub(crate) struct Outcome {
 impl std::fmt::Display for Outcome {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.passed {
-            true => write!(f, "reloaded: serving revision {}", self.revision),
+            true => write!(f, "reloaded: serving revision {} ({})", self.revision, self.changes),
             false => write!(f, "reload refused: still serving revision {}", self.revision),
         }
     }

@@ -9,24 +9,25 @@ use std::sync::Arc;
 use annotate_snippets::Renderer;
 use arc_swap::{ArcSwap, ArcSwapOption};
 use http::HeaderValue;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::Shared;
-use super::connection::accept::Load;
-use super::connection::listeners::{self, Listener, Role};
+use super::accept::listeners::{self, Listener, Role};
+use super::accept::table::Table;
+use super::accept::{self, Acceptor};
 use super::control::Control;
 use super::observe::admin;
 use super::observe::messages::{Level, Messages};
 use super::observe::metrics::Metrics;
-use super::reload::{Reloader, notify, reopen_log};
+use super::reload::{Reloader, notify, open_log};
 use super::services::Live;
 use super::services::certificates::CurrentCertificates;
 use super::services::sources::Sources;
 use super::worker::Workers;
+use crate::config::files::Files;
 use crate::config::report::Report;
 use crate::policy::checked::Unreadable;
 use crate::snapshot::{Certificates, Loaded, Snapshot};
@@ -64,9 +65,8 @@ pub(crate) fn run(
         };
         // A log that reaches its size limit must fail like a full disk, not end the process.
         let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
-        let most_files = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files });
-        let Loaded { accepted, report } = Snapshot::load(policy_file, None)?;
+        let Loaded { accepted, report } =
+            Snapshot::load(policy_file, &Files::waiting_for_writers(), None)?;
         let warnings = report.render(&Renderer::styled());
         let (snapshot, certificates) =
             accepted.ok_or_else(|| StartError::Refused(Box::new(report)))?;
@@ -90,7 +90,8 @@ fn open(
     messages: impl io::Write + Send + 'static,
 ) -> io::Result<(&'static Shared, Vec<Listener>)> {
     let listeners = listeners::open(&live.server.listeners, inherited)?;
-    let load = Load::new(live.server.workers());
+    let connections = Table::new(live.server.workers());
+    accept::share_descriptors(connections.by_worker().len(), listeners.len());
     let certificates = Arc::new(CurrentCertificates(ArcSwap::from_pointee(certificates)));
     let name = format!("crawlgate-{:08x}", RandomState::new().hash_one(std::process::id()) as u32);
     let shared = Shared {
@@ -101,11 +102,13 @@ fn open(
         access_log: ArcSwapOption::empty(),
         messages: Messages::new(messages)?,
         metrics: Metrics::new(),
-        load,
+        connections,
         // Static, so that every request's copy is free of a count that all workers would share.
         name: HeaderValue::from_static(name.leak()),
     };
-    reopen_log(&shared, shared.live.load().server.access_log.as_deref())?;
+    let log =
+        open_log(&shared, shared.live.load().server.access_log.as_deref(), &Files::default())?;
+    shared.access_log.store(log);
     Ok((Box::leak(Box::new(shared)), listeners))
 }
 
@@ -126,7 +129,8 @@ async fn serve(
     }
     let (requests, requested) = mpsc::channel(16);
     services.extend(control.map(|control| control.serve(requests)));
-    let mut workers = Workers::start(shared, public).await?;
+    let (mut workers, inboxes) = Workers::start(shared).await?;
+    let acceptor = Acceptor::new(public, inboxes, shared)?;
     shared.messages.write(Level::Info, format_args!("{announcement}{status}"));
     notify(&[NotifyState::Ready, NotifyState::Status(&status)]);
     // A reload that hangs on a file is abandoned, and holds up no stop.
@@ -134,14 +138,17 @@ async fn serve(
         _ = signals.terminate.recv() => {}
         _ = signals.interrupt.recv() => {}
         never = reloader.serve(signals.hangup, requested) => match never {},
-        () = workers.failed() => return Err(io::Error::other("the workers have stopped")),
+        never = acceptor.run() => match never {},
+        () = workers.ended() => return Err(io::Error::other("the workers have stopped")),
     }
     notify(&[NotifyState::Stopping, NotifyState::Status("stopping: letting open requests finish")]);
     shared.messages.write(Level::Info, "stopping: letting open requests finish");
     // A successor can take the admin port and the control socket while this one drains.
     services.shutdown().await;
+    // A worker that hangs on a file cannot keep its own deadline.
+    let limit = shared.live.load().server.timeouts.shutdown + std::time::Duration::from_secs(1);
     tokio::select! {
-        () = workers.drain() => {}
+        _ = tokio::time::timeout(limit, workers.ended()) => {}
         _ = signals.interrupt.recv() => {}
     }
     Ok(())

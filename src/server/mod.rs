@@ -1,8 +1,9 @@
 //! The daemon: listeners, workers, reloads, and what an operator can watch.
 //!
-//! The main thread handles signals, reloads and the admin port. Each worker thread has a runtime
+//! The main thread accepts, and handles signals, reloads and the admin port. Each worker thread has a runtime
 //! of its own and serves its connections from start to end, so requests share no lock.
 
+mod accept;
 mod connection;
 pub(crate) mod control;
 mod daemon;
@@ -17,7 +18,7 @@ use std::sync::Arc;
 use arc_swap::{ArcSwap, ArcSwapOption};
 use http::HeaderValue;
 
-use self::connection::accept::Load;
+use self::accept::table::Table;
 pub(crate) use self::daemon::{StartError, run};
 use self::observe::access_log::AccessLog;
 use self::observe::messages::Messages;
@@ -35,7 +36,7 @@ struct Shared {
     access_log: ArcSwapOption<AccessLog>,
     messages: Messages,
     metrics: Metrics,
-    load: Load,
+    connections: Table,
     /// This process's name in CDN-Loop. It is random, so one crawlgate may stand behind another.
     name: HeaderValue,
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use annotate_snippets::Renderer;
+use futures_util::future::OptionFuture;
 use sd_notify::NotifyState;
 use tokio::signal::unix::Signal;
 use tokio::sync::{mpsc, oneshot};
@@ -17,119 +18,197 @@ use super::observe::access_log::AccessLog;
 use super::observe::messages::Level;
 use super::services::Live;
 use super::services::sources::Sources;
+use crate::config::files::Files;
 use crate::config::settings::LogTarget;
 use crate::snapshot::{Certificates, Snapshot};
 
 /// How much a reload yields to the workers, as `nice` counts.
 const NICENESS: i32 = 10;
 const TIDY_EVERY: Duration = Duration::from_secs(1);
+/// A reload that has spent this long on one file gives way to the next reload.
+const GIVES_WAY_AFTER: Duration = Duration::from_millis(500);
+/// With no other reload waiting, it is reported after this long, and may still finish.
+const REPORTED_AFTER: Duration = Duration::from_secs(3);
+
+type Reply = oneshot::Sender<Outcome>;
 
 pub(super) struct Reloader {
     policy_file: PathBuf,
     shared: &'static Shared,
-    /// Replaced snapshots that requests still use. Freeing a large one takes milliseconds, so it is
-    /// done here and not by the last of those requests.
-    retired: Vec<Arc<Live>>,
     sources: Sources,
+    /// Replaced snapshots, until no request is being decided under them.
+    retired: Vec<Arc<Live>>,
+}
+
+/// A reload whose thread is at work.
+struct Running {
+    files: Files,
+    built: oneshot::Receiver<Built>,
+    replies: Vec<Reply>,
+}
+
+/// What a reload's thread comes back with.
+#[derive(Default)]
+struct Built {
+    /// With what it changes.
+    accepted: Option<(Snapshot, Certificates, String)>,
+    /// The log to write to from now on, unless it could not be opened.
+    log: Option<Option<Arc<AccessLog>>>,
+    diagnostics: String,
 }
 
 impl Reloader {
     pub(super) fn new(policy_file: &Path, shared: &'static Shared, sources: Sources) -> Self {
-        Self { sources, policy_file: policy_file.to_owned(), shared, retired: Vec::new() }
+        Self { policy_file: policy_file.to_owned(), shared, sources, retired: Vec::new() }
     }
 
     /// Reloads on each SIGHUP and each request from the control socket, and tidies in between.
     pub(super) async fn serve(
         mut self,
         mut hangup: Signal,
-        mut requests: mpsc::Receiver<oneshot::Sender<Outcome>>,
+        mut requests: mpsc::Receiver<Reply>,
     ) -> Infallible {
         let mut ticks = tokio::time::interval(TIDY_EVERY);
+        let mut running: Option<Running> = None;
+        // What is asked during a reload starts another, so the last edit wins.
+        let mut asked: Option<Vec<Reply>> = None;
         loop {
-            // A SIGHUP that comes during a reload is kept and starts another, so the last edit wins.
+            let hanging = |limit| running.as_ref().and_then(|it| it.files.hanging(limit));
+            if let Some(path) = hanging(REPORTED_AFTER) {
+                self.shared.messages.error(format_args!("a reload hangs on {}", path.display()));
+            }
+            if let Some(path) = hanging(GIVES_WAY_AFTER).filter(|_| asked.is_some()) {
+                let cause = format!("a reload hangs on {}, and is abandoned", path.display());
+                self.finish(Built::failed(cause), running.take());
+            }
+            if running.is_none() {
+                running = asked.take().map(|replies| self.start(replies));
+            }
             tokio::select! {
-                _ = hangup.recv() => drop(self.reload().await),
-                Some(reply) = requests.recv() => drop(reply.send(self.reload().await)),
+                _ = hangup.recv() => drop(asked.get_or_insert_default()),
+                Some(reply) = requests.recv() => asked.get_or_insert_default().push(reply),
+                Some(built) = OptionFuture::from(running.as_mut().map(|it| &mut it.built)) => {
+                    let built = built.unwrap_or_else(|_| Built::failed("the reload's thread could not run"));
+                    self.finish(built, running.take());
+                }
+                () = tokio::time::sleep(GIVES_WAY_AFTER / 5), if asked.is_some() => {}
                 _ = ticks.tick() => self.tidy(),
             }
         }
     }
 
-    async fn reload(&mut self) -> Outcome {
+    fn start(&self, replies: Vec<Reply>) -> Running {
         let now = NotifyState::monotonic_usec_now().ok();
         notify(&[NotifyState::Reloading].into_iter().chain(now).collect::<Vec<_>>());
+        let (files, (done, built)) = (Files::waiting_for_writers(), oneshot::channel());
+        let (path, shared, its_files) = (self.policy_file.clone(), self.shared, files.clone());
+        in_background(move || drop(done.send(Built::from_files(&path, &its_files, shared))));
+        Running { files, built, replies }
+    }
+
+    fn finish(&mut self, Built { accepted, log, diagnostics }: Built, running: Option<Running>) {
         let shared = self.shared;
-        let (snapshot, mut diagnostics) =
-            self.build().await.unwrap_or_else(|error| (None, format!("error: {error}\n")));
-        let mut reopen = |target: Option<&LogTarget>| {
-            reopen_log(shared, target)
-                .map_err(|error| diagnostics += &format!("error: {error}\n"))
-                .is_ok()
-        };
-        let current = shared.access_log.load().as_ref().map(|log| log.target.clone());
-        // A log that cannot be reopened holds up no policy, unless that policy is what moves it.
-        let snapshot = match snapshot {
-            Some(new) if new.0.server.access_log.as_deref() != current.as_ref() => {
-                Some(new).filter(|new| reopen(new.0.server.access_log.as_deref()))
-            }
-            other => {
-                reopen(current.as_ref());
-                other
-            }
-        };
-        let passed = snapshot.is_some();
-        if let Some((snapshot, certificates)) = snapshot {
+        log.into_iter().for_each(|log| shared.access_log.store(log));
+        let changes = accepted.map(|(snapshot, certificates, changes)| {
+            let live = Arc::new(Live::new(snapshot, &mut self.sources));
             shared.certificates.0.store(Arc::new(certificates));
-            self.retired.push(shared.live.swap(Arc::new(Live::new(snapshot, &mut self.sources))));
-        }
-        shared.load.eased.notify_one();
-        shared.metrics.record_reload(passed);
+            self.retired.push(shared.live.swap(live));
+            changes
+        });
+        shared.connections.changed.notify_one();
+        shared.metrics.record_reload(changes.is_some());
+        let level = if changes.is_some() { Level::Info } else { Level::Error };
         let outcome = Outcome {
-            passed,
+            passed: changes.is_some(),
             revision: shared.live.load().policy.revision().to_owned(),
+            changes: changes.unwrap_or_default(),
             diagnostics,
         };
-        shared.messages.write(
-            if passed { Level::Info } else { Level::Error },
-            format_args!("{}{outcome}", outcome.diagnostics),
-        );
+        shared
+            .messages
+            .write(if outcome.passed { Level::Warning } else { level }, &outcome.diagnostics);
+        shared.messages.write(level, &outcome);
         // READY ends the reload for systemd, whether it passed or not.
         notify(&[NotifyState::Ready, NotifyState::Status(&outcome.to_string())]);
+        running
+            .into_iter()
+            .flat_map(|it| it.replies)
+            .for_each(|reply| drop(reply.send(outcome.clone())));
         self.tidy();
-        outcome
     }
 
-    /// Frees what nothing uses any more.
+    /// Frees what nothing uses any more, and says what has been piling up.
     fn tidy(&mut self) {
-        self.retired.retain(|snapshot| Arc::strong_count(snapshot) > 1);
+        let unused: Vec<_> =
+            self.retired.extract_if(.., |live| Arc::strong_count(live) == 1).collect();
+        if !unused.is_empty() {
+            // Freeing a large policy takes long enough to hold up new clients.
+            in_background(move || drop(unused));
+        }
         self.sources.sweep();
+        if let Some(cause) =
+            self.shared.access_log.load().as_ref().and_then(|log| log.writer.take_failure())
+        {
+            self.shared.messages.error(format_args!("the access log is losing lines: {cause}"));
+        }
         self.shared.messages.sum_up();
-    }
-
-    async fn build(&self) -> io::Result<(Option<(Snapshot, Certificates)>, String)> {
-        let (path, running) =
-            (self.policy_file.clone(), Arc::clone(&self.shared.live.load().server));
-        let (done, built) = oneshot::channel();
-        std::thread::Builder::new().name("reload".into()).spawn(move || {
-            // Elsewhere than on Linux this would slow the whole process, not this thread.
-            if cfg!(target_os = "linux") {
-                let _ = rustix::process::nice(NICENESS);
-            }
-            let loaded = Snapshot::load(&path, Some(&running));
-            drop(running);
-            drop(done.send(loaded.map(|it| (it.accepted, it.report.render(&Renderer::styled())))));
-        })?;
-        built.await.map_err(io::Error::other)?.map_err(io::Error::other)
+        mimalloc::collect(true);
     }
 }
 
+impl Built {
+    fn failed(cause: impl std::fmt::Display) -> Self {
+        Self { diagnostics: format!("error: {cause}\n"), ..Self::default() }
+    }
+
+    fn from_files(path: &Path, files: &Files, shared: &Shared) -> Self {
+        // Only the settings are held while files are read, so a reload that hangs keeps no policy alive.
+        let running = Arc::clone(&shared.live.load().server);
+        let mut built =
+            Snapshot::load(path, files, Some(&running)).map_or_else(Self::failed, |loaded| {
+                let accepted = loaded.accepted.map(|(snapshot, certificates)| {
+                    let changes = snapshot.policy.changes_since(&shared.live.load_full().policy);
+                    (snapshot, certificates, changes)
+                });
+                Self { accepted, log: None, diagnostics: loaded.report.render(&Renderer::styled()) }
+            });
+        let current = running.access_log.as_deref();
+        let wanted =
+            built.accepted.as_ref().map_or(current, |it| it.0.server.access_log.as_deref());
+        // A log that cannot be reopened holds up no policy, unless that policy is what moves it.
+        let is_moved = wanted != current;
+        match open_log(shared, wanted, files) {
+            Ok(log) => built.log = Some(log),
+            Err(error) => {
+                built.diagnostics += &format!("error: {error}\n");
+                built.accepted.take_if(|_| is_moved);
+            }
+        }
+        built
+    }
+}
+
+/// If no thread can be had, `work` is dropped.
+fn in_background(work: impl FnOnce() + Send + 'static) {
+    drop(std::thread::Builder::new().name("reload".into()).spawn(|| {
+        // Elsewhere than on Linux this would slow the whole process, not this thread.
+        if cfg!(target_os = "linux") {
+            let _ = rustix::process::nice(NICENESS);
+        }
+        work();
+    }));
+}
+
 /// Opens the access log, or opens it again after it was rotated.
-pub(super) fn reopen_log(shared: &Shared, target: Option<&LogTarget>) -> io::Result<()> {
+pub(super) fn open_log(
+    shared: &Shared,
+    target: Option<&LogTarget>,
+    files: &Files,
+) -> io::Result<Option<Arc<AccessLog>>> {
     let open = |target| {
-        AccessLog::open(target, shared.access_log.load_full(), &shared.metrics.dropped_lines)
+        AccessLog::open(target, shared.access_log.load_full(), &shared.metrics.dropped_lines, files)
     };
-    shared.access_log.store(target.map(open).transpose()?);
-    Ok(())
+    target.map(open).transpose()
 }
 
 /// Tells systemd, if it is listening. If it is not, there is nobody to tell of that either.

@@ -10,6 +10,7 @@ use x509_parser::extensions::GeneralName;
 
 use super::pem;
 use crate::config::code::Code;
+use crate::config::files::Files;
 use crate::config::report::Report;
 use crate::config::settings::CertificateFiles;
 
@@ -31,9 +32,9 @@ pub(crate) struct Certificates {
 }
 
 impl Certificates {
-    pub(super) fn load(files: &[CertificateFiles], report: &mut Report) -> Self {
+    pub(super) fn load(pairs: &[CertificateFiles], reader: &Files, report: &mut Report) -> Self {
         let all: Vec<_> =
-            files.iter().filter_map(|files| Certificate::load(files, report)).collect();
+            pairs.iter().filter_map(|files| Certificate::load(files, reader, report)).collect();
         let mut by_name = HashMap::<_, Vec<_>>::default();
         for (position, certificate) in all.iter().enumerate() {
             certificate
@@ -61,8 +62,9 @@ impl Certificates {
 }
 
 impl Certificate {
-    fn load(files: &CertificateFiles, report: &mut Report) -> Option<Self> {
-        let (chain, key) = (pem::certificates(&files.chain, report), pem::key(&files.key, report));
+    fn load(files: &CertificateFiles, reader: &Files, report: &mut Report) -> Option<Self> {
+        let (chain, key) =
+            (pem::certificates(&files.chain, reader, report), pem::key(&files.key, reader, report));
         let (chain, key) = (chain?, key?);
         let file = files.chain.display().to_string();
         let Ok((_, leaf)) = x509_parser::parse_x509_certificate(&chain[0]) else {

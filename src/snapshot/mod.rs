@@ -13,6 +13,7 @@ pub(crate) use self::certificates::Certificates;
 pub(crate) use self::origins::Content;
 use crate::config::code::Code;
 use crate::config::file::ServerTable;
+use crate::config::files::Files;
 use crate::config::report::Report;
 use crate::config::settings::ServerSettings;
 use crate::policy::Policy;
@@ -39,9 +40,10 @@ impl Snapshot {
     /// The `running` settings fix what only a restart can change.
     pub(crate) fn load(
         path: &Path,
+        files: &Files,
         running: Option<&ServerSettings>,
     ) -> Result<Loaded, Unreadable> {
-        let (checked, mut report) = Checked::read(path)?;
+        let (checked, mut report) = Checked::read(path, files)?;
         let built = checked.map(|checked| {
             roots::check(&checked, path, &mut report);
             let Checked { policy, settings, document, .. } = checked;
@@ -50,7 +52,7 @@ impl Snapshot {
                 refuse_restart_changes(running, &server, &document.file.server, &mut report);
             }
             let contents = origins::contents(settings.sites, &document, &mut report);
-            let certificates = Certificates::load(&server.certificates, &mut report);
+            let certificates = Certificates::load(&server.certificates, files, &mut report);
             (Self { policy, server, contents }, certificates)
         });
         Ok(Loaded { accepted: built.filter(|_| report.errors() == 0), report })

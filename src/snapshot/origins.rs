@@ -10,6 +10,7 @@ use rustls::pki_types::CertificateDer;
 use super::pem;
 use crate::config::code::Code;
 use crate::config::document::Document;
+use crate::config::files::Files;
 use crate::config::report::Report;
 use crate::config::settings::{OriginSettings, SiteSettings};
 use crate::fetch::{Endpoint, tls_to_origins};
@@ -35,7 +36,7 @@ pub(super) fn contents(
         SiteSettings::Root(path) => Some(Content::Root(path.value)),
         SiteSettings::Origin(origin) => {
             let is_https = origin.url.scheme() == "https";
-            let tls = if is_https { Some(tls_for(&origin, &mut tls, report)?) } else { None };
+            let tls = if is_https { Some(tls_for(&origin, &mut tls, &document.files, report)?) } else { None };
             let endpoint = Endpoint::new(&origin.url, tls);
             Some(Content::Origin(origin, endpoint))
         }
@@ -53,10 +54,11 @@ pub(super) fn contents(
 fn tls_for(
     origin: &OriginSettings,
     known: &mut TlsSettings,
+    files: &Files,
     report: &mut Report,
 ) -> Option<Arc<ClientConfig>> {
     let file = origin.extra_roots.as_ref();
-    let roots = file.map_or(Some(Vec::new()), |file| pem::certificates(file, report))?;
+    let roots = file.map_or(Some(Vec::new()), |file| pem::certificates(file, files, report))?;
     if let Some(settings) = known.get(&roots) {
         return Some(Arc::clone(settings));
     }

@@ -6,35 +6,41 @@ use rustls::pki_types::pem::{Error, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::config::code::Code;
+use crate::config::files::Files;
 use crate::config::report::Report;
-use crate::config::source::Source;
 use crate::config::value::At;
 
 const LARGEST_MIB: u64 = 8;
 
 pub(super) fn certificates(
     file: &At<PathBuf>,
+    files: &Files,
     report: &mut Report,
 ) -> Option<Vec<CertificateDer<'static>>> {
-    read(file, "certificate", report, |text| {
+    read(file, files, "certificate", report, |text| {
         let chain: Vec<_> = CertificateDer::pem_slice_iter(text).collect::<Result<_, _>>()?;
         if chain.is_empty() { Err(Error::NoItemsFound) } else { Ok(chain) }
     })
 }
 
-pub(super) fn key(file: &At<PathBuf>, report: &mut Report) -> Option<PrivateKeyDer<'static>> {
-    read(file, "private key", report, PrivateKeyDer::from_pem_slice)
+pub(super) fn key(
+    file: &At<PathBuf>,
+    files: &Files,
+    report: &mut Report,
+) -> Option<PrivateKeyDer<'static>> {
+    read(file, files, "private key", report, PrivateKeyDer::from_pem_slice)
 }
 
 fn read<T>(
     file: &At<PathBuf>,
+    files: &Files,
     what: &str,
     report: &mut Report,
     parse: impl Fn(&[u8]) -> Result<T, Error>,
 ) -> Option<T> {
     const CUT: (&str, &str) =
         ("it is cut short", "if a renewal is writing it, reload when that is done");
-    let (problem, fix) = match Source::read(&file.value, LARGEST_MIB) {
+    let (problem, fix) = match files.read(&file.value, LARGEST_MIB) {
         Err(error) => (
             error.to_string(),
             "the user that crawlgate runs as must be able to read it and each folder above it",

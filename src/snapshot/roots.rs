@@ -12,6 +12,10 @@ use crate::policy::checked::Checked;
 
 pub(super) fn check(checked: &Checked, policy_file: &Path, report: &mut Report) {
     let (server, document) = (&checked.settings.server, &checked.document);
+    let real_place = |file: &Path| document.files.touch(file, || real_place(file));
+    let real_folder = |folder: &At<PathBuf>, report: &mut Report| {
+        document.files.touch(folder, || real_folder(folder, report))
+    };
     let mut private = vec![("the policy", policy_file.to_owned())];
     private
         .extend(server.certificates.iter().map(|files| ("a private key", files.key.value.clone())));

@@ -120,21 +120,3 @@ fn stalled_clients_hold_bounded_memory_and_others_are_served() {
     let grown = stage.proxy.memory_mib().saturating_sub(before);
     assert!(grown < 2 * READERS + 16, "{grown} MiB");
 }
-
-#[test]
-fn a_client_beyond_max_connections_waits_for_a_place() {
-    let limit = |most| format!("noindex = true\n[server]\nmax_connections = {most}");
-    let stage = Stage::new(&limit(2));
-    let [mut first, mut second, mut third, mut fourth] = [(); 4].map(|()| stage.proxy.connect());
-    third.request("GET /third", &[]);
-    fourth.request("GET /fourth", &[]);
-    assert_eq!([&mut first, &mut second].map(|it| it.ask("GET /robots.txt", &[]).status), [200; 2]);
-    stage.proxy.expect_message("max_connections");
-    assert!(!stage.has_new_connection());
-
-    drop(first);
-    let (_held, request) = stage.accept();
-    assert_eq!((&*request.target, stage.has_new_connection()), ("/third", false));
-    stage.proxy.reload(&stage.origin.policy(&limit(3)));
-    assert_eq!(stage.accept().1.target, "/fourth");
-}

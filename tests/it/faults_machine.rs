@@ -15,11 +15,17 @@ fn serves_and_counts_dropped_lines(proxy: &Proxy) {
         (0..20).for_each(|_| assert_eq!(client.ask("GET /robots.txt", &[&agent]).status, 200));
         proxy.metric("access_log_dropped_total") > Some(0.0)
     });
+    proxy.expect_message("error: the access log is losing lines: ");
 }
 
+/// The limit is lowered under the daemon, which then finds fewer descriptors than it counts on.
+#[cfg(target_os = "linux")]
 #[test]
 fn running_out_of_descriptors_passes() {
-    let proxy = Proxy::start_after(folder("workers = 1"), "ulimit -n 48");
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+    let proxy = Proxy::start_after(folder("workers = 1"), "true");
+    let few = Rlimit { current: Some(48), maximum: Some(48) };
+    prlimit(Some(Pid::from_child(&proxy.child)), Resource::Nofile, few).unwrap();
     let mut early = proxy.connect();
     let crowd: Vec<_> = (0..60).map(|_| proxy.connect()).collect();
     proxy.expect_message("cannot accept a connection");

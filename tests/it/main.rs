@@ -15,6 +15,7 @@ mod import;
 mod init;
 mod lifecycle;
 mod observe;
+mod overload;
 mod package;
 mod peers;
 mod policy;

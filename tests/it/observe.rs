@@ -125,3 +125,37 @@ fn each_new_connection_goes_to_the_worker_with_the_fewest() {
     clients.extend((0..3).map(|nth| (nth, proxy.connect())));
     expect([3.0; 3]);
 }
+
+#[test]
+fn series_start_before_the_first_failure_and_end_with_their_rule_or_site() {
+    let proxy = Proxy::start(&policy(""));
+    assert_eq!(proxy.metric(r#"requests_total{site="main",status="502"}"#), Some(0.0));
+    proxy.get("/old/");
+    let mentions = |text| proxy.admin("GET /metrics").text().contains(text);
+    assert!(mentions("rule_hits_total"));
+    proxy.reload(&policy("").replace("the \"old\" ones", "renamed"));
+    assert!(!mentions("rule_hits_total") && mentions("status=\"200\""));
+    proxy.reload(&policy("").replace("site.main", "site.other"));
+    assert!(!mentions("\"main\""));
+}
+
+#[test]
+fn an_outage_is_one_message_and_a_count() {
+    let mut proxy = Proxy::start("[site.main]\norigin = 'http://127.0.0.1:1'");
+    (0..50).for_each(|_| assert_eq!(proxy.get("/").status, 502));
+    proxy.signal(Signal::TERM);
+    assert_eq!(proxy.exit_code(), Some(0));
+    proxy.expect_message("(49 more in");
+    assert_eq!(proxy.stderr().matches("error: site main").count(), 2, "{}", proxy.stderr());
+}
+
+#[test]
+fn the_journal_gets_each_messages_priority() {
+    let folder = Folder::with_policy(
+        "[server]\nlisten = '127.0.0.1:0'\n[site.main]\norigin = 'http://127.0.0.1:1'",
+    );
+    let proxy =
+        Proxy::start_after(folder, "exec 3>&2; export JOURNAL_STREAM=$(stat -Lc %d:%i /dev/fd/3)");
+    crate::support::Wire::connect(proxy.announced("<6>listening on http://")).ask("GET /", &[]);
+    proxy.expect_message("\n<3>error: site main");
+}

@@ -155,3 +155,39 @@ fn an_edit_and_a_sighup_during_start_up_win() {
     editor.join().unwrap();
     expect_edit(&proxy, 2);
 }
+
+#[test]
+fn a_reload_that_hangs_is_reported_and_gives_way_to_the_next() {
+    let origin = Origin::start(|_| reply(200, &[], ""));
+    let proxy = Proxy::start(&numbered(&origin, 1));
+    let list = proxy.folder.pipe("list");
+    proxy.edit(&origin.policy("[[site.main.tag]]\npaths_file = 'list'\ndirectives = 'noindex'"));
+    proxy.signal(Signal::HUP);
+    // This returns once the reload has the pipe open, and the reload then waits for its end.
+    let _writer = std::fs::File::create(list).unwrap();
+    assert_eq!(proxy.reload(&numbered(&origin, 2)).code, 0);
+    expect_edit(&proxy, 2);
+    proxy.expect_message("error: a reload hangs on list");
+}
+
+#[test]
+fn a_list_that_is_being_written_is_waited_for_and_the_change_is_counted() {
+    let (origin, folder) = (Origin::start(|_| reply(200, &[], "")), Folder::new());
+    let path = folder.write("list", "/kept\n/old\n/get?a=1&b=2\n/get?a=1&b=3\n");
+    let rule = |name| {
+        format!("[[site.main.tag]]\nname = '{name}'\npaths_file = 'list'\ndirectives = 'noindex'\n")
+    };
+    let proxy = Proxy::start_in(folder, &origin.policy(&(rule("a") + &rule("b"))));
+    let mut list = std::fs::File::create(path).unwrap();
+    let writer = std::thread::spawn(move || {
+        let pages = (0..60).map(|nth| format!("/{nth}\n")).chain(["/kept/\n/get?b=2&a=1\n".into()]);
+        for page in pages {
+            std::io::Write::write_all(&mut list, page.as_bytes()).unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    });
+    let said = proxy.reload(&origin.policy(&rule("b"))).stdout;
+    writer.join().unwrap();
+    assert!(said.ends_with("(rules: 0 added, 1 removed; pages: 60 added, 2 removed)\n"), "{said}");
+    assert_eq!(proxy.get("/kept").tags(), ["noindex"]);
+}

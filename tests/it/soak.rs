@@ -95,7 +95,7 @@ fn three_hundred_reloads_fail_no_request_and_mix_no_policies() {
 #[cfg(target_os = "linux")]
 #[test]
 fn memory_and_descriptors_stay_flat_through_reloads_and_origin_restarts() {
-    let requests = std::env::var("CRAWLGATE_SOAK").map_or(10_000, |size| size.parse().unwrap());
+    let requests = std::env::var("CRAWLGATE_SOAK").map_or(40_000, |size| size.parse().unwrap());
     let (load, origin) = Load::start();
     let (idle, mut origin) = (load.proxy.descriptors(), Some(origin));
     let mut restart = || {
@@ -106,14 +106,18 @@ fn memory_and_descriptors_stay_flat_through_reloads_and_origin_restarts() {
     };
     let rounds: usize = requests / 1000;
     load.run(rounds.div_ceil(10), 1000, &mut restart);
-    let warm = load.proxy.memory_mib();
+    // Long enough for the daemon to give back what it has freed.
+    std::thread::sleep(Duration::from_secs(3));
+    let warm = load.proxy.memory_kib();
     load.run(rounds, 1000, &mut restart);
     drop(origin);
 
     crate::support::eventually("descriptors are flat", || load.proxy.descriptors() <= idle);
-    let (sent, failed, last) = (load.sent, load.failed, load.proxy.memory_mib());
+    // A leak of 100 bytes a request would be twice this.
+    let bound = warm + requests * 50 / 1024;
+    crate::support::eventually("memory is flat", || load.proxy.memory_kib() <= bound);
+    let (sent, failed, last) = (load.sent, load.failed, load.proxy.memory_kib());
     println!(
-        "{sent:?} requests, {failed:?} 502s in restarts, {warm} MiB warm, {last} MiB at the end"
+        "{sent:?} requests, {failed:?} 502s in restarts, {warm} KiB warm, {last} KiB at the end"
     );
-    assert!(last <= warm + 16);
 }

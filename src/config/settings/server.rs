@@ -186,7 +186,7 @@ impl Default for Timeouts {
     }
 }
 
-fn count(given: Option<At<u32>>, most: u32, report: &mut Report) -> Option<usize> {
+pub(super) fn count(given: Option<At<u32>>, most: u32, report: &mut Report) -> Option<usize> {
     let given = given?;
     if !(1..=most).contains(&given.value) {
         report

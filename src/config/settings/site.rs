@@ -24,6 +24,7 @@ pub(crate) struct OriginSettings {
     pub(crate) url: At<Url>,
     pub(crate) extra_roots: Option<At<PathBuf>>,
     pub(crate) preserve_host: bool,
+    pub(crate) connections: Option<usize>,
 }
 
 impl SiteSettings {
@@ -46,6 +47,14 @@ impl SiteSettings {
                 "`origin_ca` is for an HTTPS origin, and this site has none",
             ))
             .help("start `origin` with `https://`, or remove `origin_ca`");
+        }
+        if let Some(cap) = table.origin_connections.filter(|_| table.origin.is_none()) {
+            (report.missing(
+                Code::BadValue,
+                cap.span,
+                "`origin_connections` is for an origin, and this site has none",
+            ))
+            .help("remove it");
         }
         let redirect_https = table.redirect_https.filter(|it| it.value);
         let server = &document.file.server;
@@ -80,6 +89,7 @@ impl OriginSettings {
         }
         Some(Self {
             url: text.with(url),
+            connections: super::server::count(table.origin_connections, 1_000_000, report),
             extra_roots: table.origin_ca.as_ref().map(|name| name.with(document.path(name))),
             // A catch-all site that passed Host on would let a client pick the origin's other sites.
             preserve_host: table.preserve_host.unwrap_or(!table.hosts.is_empty() && !is_named),

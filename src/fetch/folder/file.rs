@@ -8,16 +8,15 @@ use bytes::Bytes;
 use headers::{ContentRange, HeaderMapExt, LastModified};
 use http::header::{ACCEPT_RANGES, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, ETAG, VARY};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Response, StatusCode, Version};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
 
 use crate::fetch::Body;
+use crate::fetch::descriptor::Descriptor;
 use crate::message::conditions::{self, Selection, Validators};
 use crate::pattern::{media, path};
 
 /// Large enough to make system calls rare, small enough to stay in the processor's cache.
 const CHUNK: u64 = 128 * 1024;
-/// One HTTP/2 connection may stall a hundred streams, and each then holds a few chunks.
-const HTTP_2_CHUNK: u64 = 32 * 1024;
 
 pub(super) struct OpenFile {
     pub(super) file: File,
@@ -57,12 +56,12 @@ impl OpenFile {
         if status.is_success() {
             fields.insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
         }
-        self.response(status, fields, name, range, request)
+        self.response(status, fields, name, range)
     }
 
-    pub(super) fn respond_not_found(self, request: &Parts) -> Response<Body> {
+    pub(super) fn respond_not_found(self) -> Response<Body> {
         let whole = 0..self.metadata.len();
-        self.response(StatusCode::NOT_FOUND, HeaderMap::new(), b"404.html", whole, request)
+        self.response(StatusCode::NOT_FOUND, HeaderMap::new(), b"404.html", whole)
     }
 
     fn response(
@@ -71,7 +70,6 @@ impl OpenFile {
         mut fields: HeaderMap,
         name: &[u8],
         range: Range<u64>,
-        request: &Parts,
     ) -> Response<Body> {
         if status != StatusCode::NOT_MODIFIED {
             fields.insert(CONTENT_TYPE, HeaderValue::from_static(content_type(name)));
@@ -80,8 +78,9 @@ impl OpenFile {
                 self.coding.map(|coding| (CONTENT_ENCODING, HeaderValue::from_static(coding))),
             );
         }
-        let chunk = if request.version == Version::HTTP_2 { HTTP_2_CHUNK } else { CHUNK };
-        let mut response = Response::new(Body::File(FileBody { file: self.file, range, chunk }));
+        let body =
+            FileBody { file: self.file, range, chunk: CHUNK, _descriptor: Descriptor::new() };
+        let mut response = Response::new(Body::File(body));
         (*response.status_mut(), *response.headers_mut()) = (status, fields);
         response
     }
@@ -101,7 +100,8 @@ pub(crate) struct FileBody {
     file: File,
     range: Range<u64>,
     /// The most to read at once.
-    chunk: u64,
+    pub(in crate::fetch) chunk: u64,
+    _descriptor: Descriptor,
 }
 
 impl FileBody {

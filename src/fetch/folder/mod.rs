@@ -24,6 +24,7 @@ pub(super) use self::file::FileBody;
 use self::file::OpenFile;
 use self::validators::Remembered;
 use super::body::Body;
+use super::descriptor::Descriptor;
 use super::failure::Failure;
 use crate::message::answer;
 use crate::pattern::field;
@@ -32,9 +33,17 @@ use crate::pattern::path::{self, CleanPath, PACKINGS, join_target};
 #[derive(Debug)]
 pub(crate) struct Folder {
     pub(crate) path: PathBuf,
-    /// What `path` led to last, with its device and inode.
-    opened: ArcSwapOption<(Dir, (u64, u64))>,
+    /// What `path` led to last.
+    opened: ArcSwapOption<Opened>,
     validators: Remembered,
+}
+
+#[derive(Debug)]
+struct Opened {
+    root: Dir,
+    /// Its device and inode.
+    identity: (u64, u64),
+    _descriptor: Descriptor,
 }
 
 enum Entry {
@@ -66,7 +75,7 @@ impl Folder {
         if !answer::is_read(&request.method) {
             return own(answer::plain(StatusCode::METHOD_NOT_ALLOWED));
         }
-        let root = &self.root().map_err(Failure::Unreadable)?.0;
+        let root = &self.root().map_err(Failure::Unreadable)?.root;
         let is_index = path.as_bytes().ends_with(b"/");
         let name = [&path.as_bytes()[1..], if is_index { b"index.html" } else { b"" }].concat();
         let entry = if Self::hides(&name) { Entry::Missing } else { self.open(root, &name)? };
@@ -89,23 +98,23 @@ impl Folder {
             }
             Entry::Folder if !is_index => own(add_slash(path, request)),
             Entry::Folder | Entry::Missing => match self.open(root, b"404.html")? {
-                Entry::File(page) => Ok(page.respond_not_found(request)),
+                Entry::File(page) => Ok(page.respond_not_found()),
                 _ => own(answer::plain(StatusCode::NOT_FOUND)),
             },
         }
     }
 
     /// The path is looked up for each request, because a deploy may swap the symlink that it is.
-    fn root(&self) -> io::Result<Arc<(Dir, (u64, u64))>> {
+    fn root(&self) -> io::Result<Arc<Opened>> {
         let identity = |metadata: std::fs::Metadata| (metadata.dev(), metadata.ino());
         let present = identity(self.path.metadata()?);
-        if let Some(opened) = self.opened.load_full().filter(|opened| opened.1 == present) {
+        if let Some(opened) = self.opened.load_full().filter(|opened| opened.identity == present) {
             return Ok(opened);
         }
         let folder =
             Dir::open_ambient_dir(&self.path, cap_std::ambient_authority())?.into_std_file();
-        let found = identity(folder.metadata()?);
-        let opened = Arc::new((Dir::from_std_file(folder), found));
+        let (identity, root) = (identity(folder.metadata()?), Dir::from_std_file(folder));
+        let opened = Arc::new(Opened { root, identity, _descriptor: Descriptor::new() });
         self.opened.store(Some(Arc::clone(&opened)));
         Ok(opened)
     }

@@ -10,8 +10,8 @@ use http_body::{Body as _, Frame};
 use hyper::body::Incoming;
 use tokio::time::Instant;
 
-use super::connection::Connection;
 use super::pool::{IdleList, Pooled};
+use crate::config::settings::Timeouts;
 use crate::fetch::Failure;
 
 /// Holds its connection, and gives it back to the pool if it was read to the end.
@@ -19,6 +19,7 @@ pub(crate) struct RemoteBody {
     pub(in crate::fetch) incoming: Incoming,
     pooled: Option<Pooled>,
     idle_list: Arc<IdleList>,
+    pub(crate) is_event_stream: bool,
     /// How long the origin may be silent, and the name of that timeout.
     patience: (Duration, &'static str),
     waiting_since: Option<Instant>,
@@ -30,9 +31,15 @@ impl RemoteBody {
         incoming: Incoming,
         pooled: Pooled,
         idle_list: Arc<IdleList>,
-        patience: (Duration, &'static str),
+        is_event_stream: bool,
+        timeouts: &Timeouts,
     ) -> Self {
+        let patience = match is_event_stream {
+            true => (timeouts.stream_idle, "stream_idle"),
+            false => (timeouts.origin_stall, "origin_stall"),
+        };
         Self {
+            is_event_stream,
             incoming,
             pooled: Some(pooled),
             idle_list,
@@ -43,8 +50,12 @@ impl RemoteBody {
     }
 
     /// For a response that switches protocols.
-    pub(super) fn take_connection(&mut self) -> Option<Box<Connection>> {
-        self.pooled.take().map(|pooled| pooled.connection)
+    pub(super) fn take_connection(&mut self) -> Option<Pooled> {
+        self.pooled.take()
+    }
+
+    pub(in crate::fetch) fn limit_chunks(&self, most: usize) {
+        self.pooled.iter().for_each(|pooled| pooled.connection.limit_reads(most));
     }
 
     pub(in crate::fetch) fn poll_frame(

@@ -19,6 +19,8 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::Instant;
 
+use super::paced::Paced;
+use super::socket::Controls;
 use super::upload::Upload;
 use crate::fetch::Failure;
 use crate::fetch::alarm::Alarm;
@@ -37,6 +39,7 @@ pub(super) struct Connection {
     /// Wakes `relay`.
     waker: Waker,
     alarm: Alarm,
+    controls: Arc<Controls>,
 }
 
 /// Takes the driver's wake-ups, and passes on only those that its user is waiting for.
@@ -62,12 +65,13 @@ impl Wake for Relay {
 impl Connection {
     pub(super) async fn new(
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        controls: Arc<Controls>,
     ) -> Result<Box<Self>, Failure> {
         // A proxy must take `Name : value` from a server, and drop the space (RFC 9112 5.1).
         let handshake = Builder::new()
             .allow_spaces_after_header_name_in_responses(true)
             .max_buf_size(READ_BUFFER)
-            .handshake(TokioIo::new(stream));
+            .handshake(TokioIo::new(Paced { stream, controls: Arc::clone(&controls) }));
         let (sender, driver) = handshake.await.map_err(Failure::Broken)?;
         let relay = Arc::new(Relay {
             is_due: true.into(),
@@ -78,7 +82,19 @@ impl Connection {
         // Exempt from tokio's cooperative budget: the client's task is already charged for this work,
         // and a connection that ran out of budget would look busy when it is idle.
         let driver = tokio::task::coop::unconstrained(driver.with_upgrades());
-        Ok(Box::new(Self { sender, driver: Some(Box::pin(driver)), relay, waker, alarm }))
+        Ok(Box::new(Self { sender, driver: Some(Box::pin(driver)), relay, waker, alarm, controls }))
+    }
+
+    /// Reads no more than this at once from now on.
+    pub(super) fn limit_reads(&self, most: usize) {
+        self.controls.longest_read.store(most, Relaxed);
+    }
+
+    /// Moves the socket and the timer to this thread's runtime.
+    pub(super) fn adopt(&mut self) {
+        self.alarm = Alarm::default();
+        self.controls.has_moved.store(true, Relaxed);
+        self.relay.is_due.store(true, SeqCst);
     }
 
     /// Sends a request and waits for the response's head. `limit` gives the present deadline, and

@@ -17,6 +17,7 @@ use url::Url;
 use super::connection::Connection;
 use super::socket::Socket;
 use crate::fetch::Failure;
+use crate::fetch::descriptor::Descriptor;
 
 /// Two are equal if a connection to one will do for the other. TLS settings count as equal only to
 /// themselves, as the system's roots may have changed between two readings.
@@ -52,12 +53,18 @@ impl Endpoint {
 
     pub(super) async fn connect(&self, limit: Duration) -> Result<Box<Connection>, Failure> {
         let connecting = async {
-            let stream = Socket::new(self.open(limit).await?);
-            let Some(tls) = &self.tls else { return Connection::new(stream).await };
+            let descriptor = Descriptor::new();
+            let stream = Socket::new(self.open(limit).await?, descriptor);
+            let controls = Arc::clone(&stream.controls);
+            let Some(tls) = &self.tls else { return Connection::new(stream, controls).await };
             let name = ServerName::try_from(self.host.trim_matches(['[', ']']).to_owned())
                 .map_err(|error| Failure::Unreachable(io::Error::other(error)))?;
             let stream = TlsConnector::from(Arc::clone(tls)).connect(name, stream).await;
-            Connection::new(stream.map_err(|error| Failure::Unreachable(explained(error)))?).await
+            Connection::new(
+                stream.map_err(|error| Failure::Unreachable(explained(error)))?,
+                controls,
+            )
+            .await
         };
         tokio::time::timeout(limit, connecting)
             .await

@@ -5,6 +5,7 @@ mod connection;
 mod endpoint;
 mod fields;
 mod location;
+mod paced;
 mod pool;
 mod socket;
 mod tunnel;
@@ -24,7 +25,7 @@ pub(super) use self::body::RemoteBody;
 pub(crate) use self::endpoint::{Endpoint, tls_to_origins};
 pub(crate) use self::fields::Peer;
 use self::location::Asked;
-pub(crate) use self::pool::Pool;
+pub(crate) use self::pool::{Pool, Sender};
 pub(crate) use self::tunnel::Tunnel;
 pub(crate) use self::upload::Upload;
 use super::Fetched;
@@ -52,7 +53,7 @@ pub(crate) struct Via<'a> {
     pub(crate) peer: &'a Peer,
     /// The client used HTTPS, here or to a trusted proxy.
     pub(crate) is_https: bool,
-    pub(crate) worker: usize,
+    pub(crate) sender: Sender<'a>,
     pub(crate) server: &'a ServerSettings,
     /// This process's name in CDN-Loop (RFC 8586).
     pub(crate) daemon: &'a HeaderValue,
@@ -86,7 +87,7 @@ impl Remote {
         if wants_websocket {
             fields::mark_websocket(&mut head.headers);
         }
-        let mut response = self.pool.send(via.worker, head, upload, &via.server.timeouts).await?;
+        let mut response = self.pool.send(head, upload, via.sender).await?;
         let switches = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         if switches && !(wants_websocket && fields::is_websocket(response.headers())) {
             return Err(Failure::Unusable("it switched to a protocol that was not asked for"));

@@ -4,10 +4,12 @@ use std::pin::{Pin, pin};
 use std::task::Poll;
 use std::time::Duration;
 
+use super::pool::Pooled;
 use http::Response;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep};
 
 use crate::fetch::Body;
@@ -17,6 +19,7 @@ use crate::fetch::Failure;
 pub(crate) struct Tunnel {
     origin: Upgraded,
     idle: Duration,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Tunnel {
@@ -30,11 +33,12 @@ impl Tunnel {
             Body::Remote(body) => body.take_connection(),
             _ => None,
         };
-        let mut connection = connection.ok_or(Failure::Unusable("its connection is gone"))?;
+        let Pooled { mut connection, permit, .. } =
+            connection.ok_or(Failure::Unusable("its connection is gone"))?;
         let origin =
             std::future::poll_fn(|cx| connection.drive(cx, |cx| Pin::new(&mut upgrade).poll(cx)))
                 .await;
-        Ok(Self { origin: origin.map_err(Failure::Broken)?, idle })
+        Ok(Self { origin: origin.map_err(Failure::Broken)?, idle, _permit: permit })
     }
 
     /// Copies until both sides have closed, one fails, or neither has stirred for the idle limit.

@@ -7,7 +7,7 @@ use crate::config::document::Document;
 use crate::config::report::Report;
 use crate::config::source::{Source, Span};
 use crate::pattern::mistake::Mistake;
-use crate::pattern::pages::PageSet;
+use crate::pattern::pages::{Full, PageSet};
 use crate::policy::Policy;
 use crate::policy::ids::{BySite, SiteId};
 use crate::policy::outline::Outline;
@@ -37,14 +37,23 @@ pub(super) fn add_pages(
     let mut shared = PageSet::default();
     for (owner, rule) in outline.owned_rules() {
         let Some(list) = outline.rules[rule].list(document) else { continue };
+        if let Some(site) = owner {
+            sets[site].reserve(list.entries().count(), list.text.len());
+        }
         for (span, listed) in entries(policy, list, owner) {
-            match listed {
-                Ok((site, target)) => {
-                    site.map_or(&mut shared, |site| &mut sets[site]).insert(&target, rule)
-                }
-                Err(Mistake { problem, fix, .. }) => report
+            let added = listed.and_then(|(site, target)| {
+                let pages = site.map_or(&mut shared, |site| &mut sets[site]);
+                pages.insert(&target, usize::from(rule) as u32).map_err(|Full| {
+                    Mistake::new(
+                        "a site's lists hold more than 4 GiB",
+                        "cover whole sections with `paths`",
+                    )
+                })
+            });
+            if let Err(Mistake { problem, fix, .. }) = added {
+                report
                     .add(Severity::Error, Code::BadListLine, Some((list, span)), &problem)
-                    .help(fix),
+                    .help(fix);
             }
         }
     }

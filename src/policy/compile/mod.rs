@@ -47,6 +47,7 @@ pub(super) fn policy(document: &Document, report: &mut Report) -> (Policy, Outli
         shared: Matcher::new(&tags.rules, &tags.outlines, &shared),
         rules: tags.rules,
         revision: document.revision(),
+        fingerprints: super::changes::fingerprints(file),
         warnings: Vec::new(),
     };
     let mut outline = Outline { rules: tags.outlines, shared, sites: site_outlines };

@@ -129,9 +129,8 @@ impl<'a> Entry<'a> {
                 rules.push(Rule { allow, pattern, source });
             }
         }
-        if let Some(delay) =
-            entry.crawl_delay.filter(|delay| !(0.0..=86_400.0).contains(&delay.value))
-        {
+        let crawl_delay = entry.crawl_delay.map(|delay| delay.with(delay.0));
+        if let Some(delay) = crawl_delay.filter(|delay| !(0.0..=86_400.0).contains(&delay.value)) {
             report
                 .error(Code::BadValue, delay.span, format!("{delay} is out of range"))
                 .help("write the seconds between requests, from 0 to 86400");
@@ -157,7 +156,7 @@ impl<'a> Entry<'a> {
             names,
             excepted,
             rules,
-            crawl_delay: entry.crawl_delay.map(|delay| delay.value),
+            crawl_delay: crawl_delay.map(|delay| delay.value),
             lines: entry
                 .lines
                 .iter()

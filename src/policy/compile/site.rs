@@ -12,7 +12,7 @@ use crate::config::settings::base_url;
 use crate::config::value::{At, Text};
 use crate::pattern::host::{HostPattern, HostTable};
 use crate::pattern::mistake::Mistake;
-use crate::pattern::path::Address;
+use crate::pattern::path::{Address, LONGEST_TARGET};
 use crate::policy::canonical::Canonicals;
 use crate::policy::ids::{BySite, SiteId};
 use crate::policy::matcher::Matcher;
@@ -154,6 +154,9 @@ pub(super) fn must_index(
 /// One page, as `must_index` and a `paths_file` name it.
 pub(super) fn page(text: &str) -> Result<Address, Mistake> {
     let refuse = |problem: &str, fix: &str| Mistake::new(format!("`{text}` {problem}"), fix);
+    if text.len() > LONGEST_TARGET {
+        return Err(refuse("is longer than any URL that is served", "remove it"));
+    }
     if text.contains(char::is_control) || text.contains(" /") || text.contains(" http") {
         return Err(refuse(
             "is more than one page",

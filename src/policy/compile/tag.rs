@@ -22,8 +22,10 @@ use crate::policy::rule::{Effect, TagRule};
 use crate::tags::directive::{self, Directive, Flags};
 use crate::tags::set::{Directives, TagSet};
 
-/// Bounds the memory that braces can ask for across a whole policy.
-const MOST_SEGMENTS: usize = 5_000_000;
+/// A few bytes of braces can ask for megabytes, so what they add to a policy's globs is bounded: by
+/// this many segments, and one more for each [`BYTES_A_SEGMENT`] of the policy.
+const SEGMENTS_FROM_BRACES: usize = 50_000;
+const BYTES_A_SEGMENT: usize = 12;
 /// Each directive is sent once for each crawler, and no client takes a header much longer.
 const MOST_SENT: usize = 1000;
 
@@ -32,8 +34,8 @@ pub(super) struct TagCompiler<'a> {
     pub(super) rules: ByRule<Arc<TagRule>>,
     pub(super) outlines: ByRule<RuleOutline>,
     effects: HashSet<Arc<Effect>>,
-    /// In all the globs so far, with braces expanded.
-    segments: usize,
+    /// How many more segments braces may add. Below zero once they have added too many.
+    room: isize,
 }
 
 impl<'a> TagCompiler<'a> {
@@ -43,7 +45,7 @@ impl<'a> TagCompiler<'a> {
             rules: ByRule::new(),
             outlines: ByRule::new(),
             effects: HashSet::default(),
-            segments: 0,
+            room: most_from_braces(document) as isize,
         }
     }
 
@@ -99,7 +101,7 @@ impl<'a> TagCompiler<'a> {
         let mut parameters = |list: &List| -> Vec<_> {
             list.iter()
                 .filter_map(|text| {
-                    self.expand(text, ParameterGlob::parse, ParameterGlob::size, report)
+                    self.expand(text, ParameterGlob::parse, ParameterGlob::added_by_braces, report)
                 })
                 .collect()
         };
@@ -130,9 +132,7 @@ impl<'a> TagCompiler<'a> {
         });
         let effect = Effect::new(types, TagSet::from_source(said));
         // A broken entry matches nothing, but stays, so that its list's lines are still checked.
-        let is_broken = report.errors() > errors
-            || self.segments > MOST_SEGMENTS
-            || report.is_damaged(entry.span);
+        let is_broken = report.errors() > errors || self.room < 0 || report.is_damaged(entry.span);
         let outline =
             if is_broken { RuleOutline { paths: Vec::new(), ..outline } } else { outline };
         let effect = if is_broken { Effect::new(Vec::new(), TagSet::default()) } else { effect };
@@ -161,10 +161,11 @@ impl<'a> TagCompiler<'a> {
     }
 
     pub(super) fn globs(&mut self, texts: &[Text], report: &mut Report) -> Vec<At<Glob>> {
-        let size = |glob: &Glob| glob.shapes.iter().map(|shape| shape.segments.len().max(1)).sum();
         let mut globs = Vec::with_capacity(texts.len());
         for text in texts {
-            let Some(glob) = self.expand(text, Glob::parse, size, report) else { continue };
+            let Some(glob) = self.expand(text, Glob::parse, Glob::added_by_braces, report) else {
+                continue;
+            };
             if let Some(deeper) = Glob::deeper_spelling(text) {
                 (report.warning(
                     Code::OneLevelGlob,
@@ -189,18 +190,17 @@ impl<'a> TagCompiler<'a> {
         size: fn(&T) -> usize,
         report: &mut Report,
     ) -> Option<T> {
-        if self.segments > MOST_SEGMENTS {
+        if self.room < 0 {
             return None;
         }
         let glob = report.parse(Code::BadGlob, text, parse)?;
-        self.segments += size(&glob);
-        if self.segments > MOST_SEGMENTS {
-            let problem = format!(
-                "with braces expanded, the policy's globs have over {MOST_SEGMENTS} segments"
-            );
+        self.room -= size(&glob) as isize;
+        if self.room < 0 {
+            let most = most_from_braces(self.document);
+            let problem = format!("braces add over {most} segments to the policy's globs");
             report
                 .error(Code::TooManyGlobs, text.span, problem)
-                .help("move single pages to a `paths_file`");
+                .help("use `*` or a class such as `[0-9]`, or move single pages to a `paths_file`");
         }
         Some(glob)
     }
@@ -208,6 +208,10 @@ impl<'a> TagCompiler<'a> {
     pub(super) fn line(&self, span: Span) -> usize {
         self.document.source.line(span.start)
     }
+}
+
+fn most_from_braces(document: &Document) -> usize {
+    SEGMENTS_FROM_BRACES + document.source.text.len() / BYTES_A_SEGMENT
 }
 
 fn directives(entry: &At<TagEntry>, report: &mut Report) -> Vec<Directive> {

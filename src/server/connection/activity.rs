@@ -4,24 +4,24 @@
 //! every head. So the socket and the requests record their state here, under one lazy timer.
 
 use std::cell::{Cell, OnceCell};
-use std::io::{self, IoSlice};
-use std::pin::Pin;
-use std::rc::Rc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::Poll;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::time::Instant;
+
+use super::http2::Multiplexer;
 
 use crate::config::settings::Timeouts;
 
 /// In a drain, how long a client that has just connected, or is sending a head, may go on.
 const LAST_CHANCE: Duration = Duration::from_secs(1);
 
+/// A client that has just connected is not idle, and neither is one that has just been found busy.
+const SPARED_FOR: Duration = Duration::from_millis(250);
+
 /// What to do when a wait runs out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::server) enum Expiry {
+pub(super) enum Expiry {
     /// Say goodbye as the protocol does.
     Close,
     Drop,
@@ -29,20 +29,21 @@ pub(in crate::server) enum Expiry {
 
 #[derive(Debug)]
 pub(in crate::server) struct Activity {
-    pub(in crate::server) timeouts: Timeouts,
+    pub(super) timeouts: Timeouts,
     open_requests: Cell<usize>,
     expects_head: Cell<bool>,
     /// With no request open, since when. It is read from the clock only once there is a wait.
     waiting_since: Cell<Option<Instant>>,
     blocked_since: Cell<Option<Instant>>,
+    spared_until: Cell<Instant>,
     /// Set for HTTP/2, whose requests end in tasks of their own.
-    pub(in crate::server) multiplexer: OnceCell<Waker>,
-    /// Ending now must look like a failure, not like the end of a response.
-    pub(in crate::server) needs_reset: Cell<bool>,
+    pub(in crate::server) multiplexer: OnceCell<Multiplexer>,
+    /// On HTTP/1.0, closing the connection is how a response says that it is complete.
+    pub(super) close_ends_response: Cell<bool>,
 }
 
 impl Activity {
-    pub(in crate::server) fn new(timeouts: Timeouts) -> Self {
+    pub(super) fn new(timeouts: Timeouts) -> Self {
         Self {
             timeouts,
             open_requests: Cell::new(0),
@@ -50,12 +51,14 @@ impl Activity {
             waiting_since: Cell::new(None),
             blocked_since: Cell::new(None),
             multiplexer: OnceCell::new(),
-            needs_reset: Cell::new(false),
+            spared_until: Cell::new(Instant::now() + SPARED_FOR),
+            close_ends_response: Cell::new(false),
         }
     }
 
     pub(in crate::server) fn request_began(&self) {
         self.open_requests.update(|open| open + 1);
+        self.spared_until.update(|until| until.min(self.waiting_since.get().unwrap_or(until)));
         self.expects_head.set(false);
         self.waiting_since.set(None);
     }
@@ -63,17 +66,43 @@ impl Activity {
     pub(in crate::server) fn request_ended(&self) {
         self.open_requests.update(|open| open - 1);
         if let Some(connection) = self.multiplexer.get().filter(|_| self.open_requests.get() == 0) {
-            connection.wake_by_ref();
+            connection.waker.wake_by_ref();
         }
     }
 
+    pub(super) fn open_requests(&self) -> usize {
+        self.open_requests.get()
+    }
+
+    /// Whether a response is being made or sent.
+    pub(super) fn is_busy(&self) -> bool {
+        self.open_requests.get() > 0
+            || self.blocked_since.get().is_some()
+            || self.multiplexer.get().is_some_and(Multiplexer::holds_data)
+    }
+
+    /// From when it may be closed to make room, unless it is busy. A head that trickles in is no work.
+    pub(super) fn evictable_from(&self) -> Option<Instant> {
+        (!self.is_busy()).then(|| stamp(&self.waiting_since).max(self.spared_until.get()))
+    }
+
+    pub(super) fn decline_eviction(&self) {
+        self.spared_until.set(Instant::now() + SPARED_FOR);
+    }
+
+    /// Whether ending now must look like a failure. A reset also frees at once what the kernel
+    /// holds for a client that has stopped reading.
+    pub(super) fn needs_reset(&self) -> bool {
+        self.close_ends_response.get() || self.blocked_since.get().is_some()
+    }
+
     /// Whether a request may be on its way, which closing now would lose.
-    pub(in crate::server) fn expects_head(&self) -> bool {
+    pub(super) fn expects_head(&self) -> bool {
         self.expects_head.get()
     }
 
     /// Since when nothing has been under way, if nothing is.
-    pub(in crate::server) fn idle_since(&self) -> Option<Instant> {
+    pub(super) fn idle_since(&self) -> Option<Instant> {
         let is_idle = self.open_requests.get() == 0
             && !self.expects_head()
             && self.blocked_since.get().is_none();
@@ -81,12 +110,12 @@ impl Activity {
     }
 
     /// Starts the wait for a closing connection's last bytes.
-    pub(in crate::server) fn closing_began(&self) {
+    pub(super) fn closing_began(&self) {
         self.waiting_since.set(None);
     }
 
     /// When the present wait runs out. `None` while the wait is an origin's.
-    pub(in crate::server) fn deadline(
+    pub(super) fn deadline(
         &self,
         is_draining: bool,
         is_closing: bool,
@@ -110,7 +139,7 @@ impl Activity {
     }
 
     /// Starts the wait for a head, unless one is under way.
-    pub(in crate::server) fn received(&self) {
+    pub(super) fn received(&self) {
         if self.open_requests.get() == 0 && self.multiplexer.get().is_none() && !self.expects_head()
         {
             self.expects_head.set(true);
@@ -118,7 +147,7 @@ impl Activity {
         }
     }
 
-    fn wrote<T>(&self, outcome: Poll<T>) -> Poll<T> {
+    pub(super) fn wrote<T>(&self, outcome: Poll<T>) -> Poll<T> {
         match (&outcome, self.blocked_since.get()) {
             (Poll::Pending, None) => self.blocked_since.set(Some(Instant::now())),
             (Poll::Ready(_), Some(_)) => {
@@ -138,87 +167,4 @@ fn stamp(since: &Cell<Option<Instant>>) -> Instant {
     let time = since.get().unwrap_or_else(Instant::now);
     since.set(Some(time));
     time
-}
-
-/// A client's socket, beneath any TLS, that reports to its [`Activity`].
-#[derive(Debug)]
-pub(in crate::server) struct Watched {
-    pub(in crate::server) stream: TcpStream,
-    pub(in crate::server) activity: Rc<Activity>,
-}
-
-impl Drop for Watched {
-    fn drop(&mut self) {
-        // A reset also frees at once what the kernel holds for a client that has stopped reading.
-        if self.activity.needs_reset.get() || self.activity.blocked_since.get().is_some() {
-            drop(socket2::SockRef::from(&self.stream).set_linger(Some(Duration::ZERO)));
-        }
-    }
-}
-
-impl AsyncRead for Watched {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let outcome = Pin::new(&mut self.stream).poll_read(cx, buffer);
-        if outcome.is_ready() {
-            self.activity.received();
-        }
-        outcome
-    }
-}
-
-impl AsyncWrite for Watched {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        let outcome = Pin::new(&mut self.stream).poll_write(cx, bytes);
-        self.activity.wrote(outcome)
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        parts: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let outcome = poll_send(&self.stream, cx, parts);
-        self.activity.wrote(outcome)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
-    }
-}
-
-/// tokio would use `writev`, which goes through the kernel's file layer and costs more. Rust
-/// programs ignore SIGPIPE, so no flag is needed against it.
-fn poll_send(
-    stream: &TcpStream,
-    cx: &mut Context<'_>,
-    parts: &[IoSlice<'_>],
-) -> Poll<io::Result<usize>> {
-    let socket = socket2::SockRef::from(stream);
-    let send = || match parts {
-        [only] => socket.send(only),
-        _ => socket.send_vectored(parts),
-    };
-    loop {
-        ready!(stream.poll_write_ready(cx))?;
-        match stream.try_io(Interest::WRITABLE, send) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            outcome => return Poll::Ready(outcome),
-        }
-    }
 }

@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::convert::Infallible;
 use std::io;
 use std::mem::MaybeUninit;
+use std::ops::ControlFlow;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
@@ -23,6 +24,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::timeout;
 
 use super::rewound::Rewound;
+use super::socket::MaySend;
 use super::{Connection, LARGEST_HEAD};
 use crate::fetch::Tunnel;
 use crate::fetch::alarm::Alarm;
@@ -32,8 +34,8 @@ use crate::server::request;
 const WRITE_BUFFER: usize = 128 * 1024;
 /// Longer than the pause between a page and its assets, on most networks.
 const REST_AFTER: Duration = Duration::from_millis(250);
-/// How long a connection may take over its end, once its last response has gone.
-const LINGER: Duration = Duration::from_secs(2);
+/// How long an idle TLS connection may take over its goodbye.
+const GOODBYE: Duration = Duration::from_secs(2);
 
 /// What the last exchange leaves to do once hyper hands the stream back. hyper's service can return
 /// nothing but the response, so this is kept beside it.
@@ -46,28 +48,29 @@ struct LastExchange {
 
 pub(super) async fn serve<S: AsyncRead + AsyncWrite + Unpin + 'static>(
     stream: S,
-    client: Rc<Connection>,
-) -> io::Result<()> {
+    client: &Rc<Connection>,
+) -> io::Result<MaySend> {
     let mut stream = Rewound { unread: Bytes::new(), stream };
-    while let Some(idle) = Box::pin(serve_until_idle(stream, &client)).await? {
-        stream = idle;
-        if !rest(&mut stream, &client).await? {
-            return timeout(LINGER, stream.shutdown()).await?;
+    loop {
+        stream = match Box::pin(serve_until_idle(stream, client)).await? {
+            ControlFlow::Continue(idle) => idle,
+            ControlFlow::Break(may_send) => return Ok(may_send),
+        };
+        if !rest(&mut stream, client).await? {
+            return timeout(GOODBYE, stream.shutdown()).await?.map(|()| MaySend::Nothing);
         }
     }
-    Ok(())
 }
 
-/// Returns the stream if it has fallen idle, and `None` if it has ended.
+/// Goes on with the stream if it has fallen idle, and breaks if it has ended.
 async fn serve_until_idle<S: AsyncRead + AsyncWrite + Unpin + 'static>(
     stream: Rewound<S>,
     client: &Rc<Connection>,
-) -> io::Result<Option<Rewound<S>>> {
+) -> io::Result<ControlFlow<MaySend, Rewound<S>>> {
     let last = &LastExchange::default();
     let service = service_fn(|request: Request<Incoming>| {
         last.had_body.set(!request.body().is_end_stream());
-        // On HTTP/1.0, closing the connection is how a response says that it is complete.
-        client.activity.needs_reset.set(request.version() == Version::HTTP_10);
+        client.activity().close_ends_response.set(request.version() == Version::HTTP_10);
         request::handle(Rc::clone(client), request).map(|reply| {
             last.tunnel.set(reply.tunnel);
             Ok::<_, Infallible>(reply.response)
@@ -86,18 +89,16 @@ async fn serve_until_idle<S: AsyncRead + AsyncWrite + Unpin + 'static>(
     let mut stream = io.into_inner();
     stream.unread = [read_buf, stream.unread].concat().into();
     match outcome {
-        None => return Ok(Some(stream)),
+        None => return Ok(ControlFlow::Continue(stream)),
         Some(Err(error)) if !error.is_parse() => return Err(io::Error::other(error)),
         Some(Err(_)) => last.had_body.set(true),
-        Some(Ok(())) => client.activity.needs_reset.set(false),
+        Some(Ok(())) => client.activity().close_ends_response.set(false),
     }
     if let Some(tunnel) = last.tunnel.take() {
+        client.activity().request_began();
         Box::pin(tunnel.run(stream)).await;
-    } else if last.had_body.get() {
-        // Closing over unread input sends a reset, which can cost the client its response.
-        timeout(LINGER, Box::pin(tokio::io::copy(&mut stream, &mut tokio::io::sink()))).await??;
     }
-    Ok(None)
+    Ok(ControlFlow::Break(if last.had_body.get() { MaySend::Upload } else { MaySend::Nothing }))
 }
 
 /// Waits with no buffer for more bytes. Returns whether any came before the connection's end.
@@ -106,10 +107,10 @@ async fn rest<S: AsyncRead + Unpin>(
     client: &Connection,
 ) -> io::Result<bool> {
     // The last response is whole, even on HTTP/1.0.
-    client.activity.needs_reset.set(false);
+    client.activity().close_ends_response.set(false);
     // hyper would have served a whole request, so what it left is at most the start of one.
     if !idle.unread.is_empty() {
-        client.activity.received();
+        client.activity().received();
     }
     let is_closing = Cell::new(false);
     let mut waiting = std::future::poll_fn(|cx| {
@@ -140,7 +141,7 @@ impl<C: Future + Unpin> Future for UntilIdle<'_, C> {
             return Poll::Ready(Some(outcome));
         }
         // Only hyper knows whether it is through a request's body.
-        match self.client.activity.idle_since().filter(|_| !self.last.had_body.get()) {
+        match self.client.activity().idle_since().filter(|_| !self.last.had_body.get()) {
             Some(since) => self.alarm.poll_until(since + REST_AFTER, cx).map(|()| None),
             None => Poll::Pending,
         }

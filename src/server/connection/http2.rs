@@ -5,9 +5,12 @@ use std::convert::Infallible;
 use std::io;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::Poll;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::FutureExt;
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
@@ -16,44 +19,104 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::Instant;
 
 use super::batch::Batched;
+use super::socket::MaySend;
 use super::{Connection, LARGEST_HEAD};
 use crate::fetch::alarm::Alarm;
 use crate::server::request;
 
-/// The least that RFC 9113 6.5.2 recommends. Each stream may hold an origin connection.
+/// The least that RFC 9113 6.5.2 recommends.
 const MOST_STREAMS: u32 = 100;
-/// Once this much of a stream waits for the client, its origin is read no further.
-const SEND_BUFFER: usize = 64 * 1024;
+/// While a connection has less than this in large chunks that the client has not taken, its bodies
+/// are read in large ones. After that they are read in small ones, so that every stream can still
+/// move, and a hundred stalled ones hold little.
+const BUDGET: usize = 192 * 1024;
+const LARGE_CHUNK: usize = 64 * 1024;
+const SMALL_CHUNK: usize = 4 * 1024;
+/// Room for an origin's head and a small body.
+const FIRST_READ: usize = 8 * 1024;
 
 tokio::task_local! {
     /// Since when this stream has waited for the client to take what its body gave.
     static UNTAKEN_SINCE: Cell<Option<Instant>>;
 }
 
+/// What the streams of one connection share.
+#[derive(Debug)]
+pub(in crate::server) struct Multiplexer {
+    /// The connection's own task.
+    pub(super) waker: Waker,
+    /// The bytes in large chunks that h2 has not yet sent.
+    held: Arc<AtomicUsize>,
+}
+
+/// Counts against a connection's budget until h2 drops it.
+struct Charged(Bytes, Arc<AtomicUsize>);
+
 pub(super) async fn serve(
     stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
-    client: Rc<Connection>,
-) -> io::Result<()> {
+    client: &Rc<Connection>,
+) -> io::Result<MaySend> {
     let waker = std::future::poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-    client.activity.multiplexer.get_or_init(|| waker);
+    client.activity().multiplexer.get_or_init(|| Multiplexer { waker, held: Arc::default() });
     let service = service_fn(|request| {
-        request::handle(Rc::clone(&client), request).map(|it| Ok::<_, Infallible>(it.response))
+        request::handle(Rc::clone(client), request).map(|it| Ok::<_, Infallible>(it.response))
     });
     let mut batched = Batched::new(stream, |stream| {
-        http2::Builder::new(Streams { stall: client.activity.timeouts.client_stall })
+        http2::Builder::new(Streams { stall: client.activity().timeouts.client_stall })
             .max_concurrent_streams(MOST_STREAMS)
             .max_header_list_size(LARGEST_HEAD as u32)
-            .max_send_buf_size(SEND_BUFFER)
+            .max_send_buf_size(SMALL_CHUNK)
             .serve_connection(TokioIo::new(stream), service)
     });
-    client
-        .supervise(&mut batched, |mut it| Pin::new(&mut it.connection).graceful_shutdown())
-        .await?
+    // h2 closes only after a PING, so a client that was idle by then has read everything.
+    let was_busy = Cell::new(true);
+    let closing = client.supervise(&mut batched, |mut it| {
+        was_busy.set(client.activity().is_busy());
+        Pin::new(&mut it.connection).graceful_shutdown();
+    });
+    closing.await??;
+    Ok(if was_busy.get() { MaySend::WindowUpdates } else { MaySend::Nothing })
+}
+
+impl Multiplexer {
+    /// The most that a body should read next.
+    pub(in crate::server) fn chunk_size(&self) -> usize {
+        if self.held.load(Relaxed) < BUDGET { LARGE_CHUNK } else { SMALL_CHUNK }
+    }
+
+    /// The most to read with an origin's head, while `fetches` are under way. None of them has been
+    /// charged for it yet.
+    pub(in crate::server) fn first_read(&self, fetches: usize) -> usize {
+        if fetches > 2 { FIRST_READ } else { self.chunk_size().max(FIRST_READ) }
+    }
+
+    pub(in crate::server) fn charge(&self, chunk: Bytes) -> Bytes {
+        if chunk.len() <= FIRST_READ {
+            return chunk;
+        }
+        self.held.fetch_add(chunk.len(), Relaxed);
+        Bytes::from_owner(Charged(chunk, Arc::clone(&self.held)))
+    }
+
+    pub(super) fn holds_data(&self) -> bool {
+        self.held.load(Relaxed) > 0
+    }
+}
+
+impl AsRef<[u8]> for Charged {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Charged {
+    fn drop(&mut self) {
+        self.1.fetch_sub(self.0.len(), Relaxed);
+    }
 }
 
 /// A response's body says here whether it has just given data, or is waiting for its origin.
 pub(in crate::server) fn note_turn(is_clients: bool) {
-    // Outside a stream's task, as on HTTP/1.1, the socket itself shows a stall.
     let _ = UNTAKEN_SINCE.try_with(|since| since.set(is_clients.then(Instant::now)));
 }
 

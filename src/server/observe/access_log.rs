@@ -14,13 +14,14 @@ use serde::Serialize;
 use smallvec::SmallVec;
 
 use super::writer::LineWriter;
+use crate::config::files::Files;
 use crate::config::json;
 use crate::config::settings::LogTarget;
 use crate::server::request::record::Record;
 
 #[derive(Debug)]
 pub(in crate::server) struct AccessLog {
-    pub(in crate::server) target: LogTarget,
+    target: LogTarget,
     pub(in crate::server) writer: LineWriter,
     /// Only a regular file can have been rotated.
     is_regular: bool,
@@ -47,6 +48,7 @@ impl AccessLog {
         target: &LogTarget,
         current: Option<Arc<Self>>,
         dropped: &Counter,
+        files: &Files,
     ) -> io::Result<Arc<Self>> {
         if let Some(current) = current.filter(|log| log.target == *target && !log.is_regular) {
             return Ok(current);
@@ -55,13 +57,15 @@ impl AccessLog {
             LogTarget::Stdout => (File::from(io::stdout().as_fd().try_clone_to_owned()?), false),
             LogTarget::File(path) => {
                 // Opening a named pipe only for writing would wait for its reader.
-                let is_pipe = path.metadata().is_ok_and(|it| it.file_type().is_fifo());
-                let opened = OpenOptions::new()
-                    .read(is_pipe)
-                    .append(true)
-                    .create(true)
-                    .mode(0o640)
-                    .open(path);
+                let opened = files.touch(path, || {
+                    let is_pipe = path.metadata().is_ok_and(|it| it.file_type().is_fifo());
+                    OpenOptions::new()
+                        .read(is_pipe)
+                        .append(true)
+                        .create(true)
+                        .mode(0o640)
+                        .open(path)
+                });
                 let named = |error: io::Error| {
                     io::Error::new(
                         error.kind(),

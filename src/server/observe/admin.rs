@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 
 use crate::message::answer;
 use crate::server::Shared;
-use crate::server::connection::accept::PAUSE_AFTER_ERROR;
+use crate::server::accept::PAUSE_AFTER_ERROR;
 
 const MOST_CONNECTIONS: usize = 64;
 /// For a whole exchange; each connection carries one.

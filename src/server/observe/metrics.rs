@@ -1,8 +1,9 @@
 //! The Prometheus metrics. Every label's value comes from the policy or from a fixed list.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use foldhash::HashSet;
 use http::StatusCode;
 use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
@@ -11,6 +12,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
+use crate::policy::Policy;
+use crate::robots::crawlers;
 use crate::server::Shared;
 use crate::server::request::record::Record;
 
@@ -41,6 +44,9 @@ pub(in crate::server) struct Metrics {
     rule_hits: Family<Labels<2>, Counter>,
     crawler_requests: Family<SiteAndCrawler, Counter>,
     origin_latency: Family<Labels<1>, Histogram, fn() -> Histogram>,
+    /// The sites that have series, and the labels in `rule_hits`. A family cannot list its own.
+    sites: Mutex<HashSet<Name>>,
+    rules: Mutex<HashSet<Labels<2>>>,
     reloads: Family<[(&'static str, &'static str); 1], Counter>,
     last_reload_passed: Gauge,
     policy: Family<Labels<1>, Gauge>,
@@ -109,6 +115,8 @@ impl Metrics {
                 "Access log lines that could not be written",
                 Counter::default(),
             ),
+            sites: Mutex::default(),
+            rules: Mutex::default(),
             registry,
         };
         metrics.last_reload_passed.set(1);
@@ -122,15 +130,19 @@ impl Metrics {
     pub(in crate::server) fn count(&self, record: &Record, status: StatusCode) {
         let site = Arc::clone(&record.site);
         for rule in record.rules.iter() {
-            self.rule_hits
-                .get_or_create(&[("site", site.clone()), ("rule", Arc::clone(&rule.label))])
-                .inc();
+            let labels = [("site", site.clone()), ("rule", Arc::clone(&rule.label))];
+            if self.rule_hits.get_or_create(&labels).inc() == 0 {
+                self.rules.lock().unwrap_or_else(PoisonError::into_inner).insert(labels);
+            }
         }
         if let Some(crawler) = record.crawler {
             let labels = SiteAndCrawler { site: site.clone(), crawler: &crawler.name };
             self.crawler_requests.get_or_create(&labels).inc();
         }
-        self.requests.get_or_create(&SiteAndStatus { site, status: status.as_u16() }).inc();
+        let labels = SiteAndStatus { site, status: status.as_u16() };
+        if self.requests.get_or_create(&labels).inc() == 0 {
+            self.sites.lock().unwrap_or_else(PoisonError::into_inner).insert(labels.site);
+        }
     }
 
     pub(in crate::server) fn record_latency(&self, site: &Arc<str>, latency: Duration) {
@@ -148,9 +160,43 @@ impl Metrics {
         self.last_reload_passed.get() == 1
     }
 
+    /// Drops the series of sites and rules that have gone, and starts those that alerts rest on:
+    /// `rate` cannot see the first rise of a series that did not exist before it.
+    fn follow(&self, policy: &Policy) {
+        let live: HashSet<Name> = policy.sites.iter().map(|site| Arc::clone(&site.name)).collect();
+        let mut sites = self.sites.lock().unwrap_or_else(PoisonError::into_inner);
+        let gone: Vec<_> =
+            sites.extract_if(|site| !site.is_empty() && !live.contains(site)).collect();
+        sites.extend(live.iter().cloned());
+        drop(sites);
+        for site in gone {
+            for status in 100..1000 {
+                self.requests.remove(&SiteAndStatus { site: site.clone(), status });
+            }
+            for crawler in crawlers::table() {
+                self.crawler_requests
+                    .remove(&SiteAndCrawler { site: site.clone(), crawler: &crawler.name });
+            }
+            self.origin_latency.remove(&[("site", site)]);
+        }
+        for (site, status) in
+            live.iter().flat_map(|site| [502, 503, 504].map(|it| (site.clone(), it)))
+        {
+            drop(self.requests.get_or_create(&SiteAndStatus { site, status }));
+        }
+        let (own, shared) = policy.rule_labels();
+        let is_gone = |[(_, site), (_, rule)]: &Labels<2>| {
+            !live.contains(site) || !own.contains(&(&**site, &**rule)) && !shared.contains(&**rule)
+        };
+        let gone: Vec<_> =
+            self.rules.lock().unwrap_or_else(PoisonError::into_inner).extract_if(is_gone).collect();
+        gone.iter().for_each(|labels| _ = self.rule_hits.remove(labels));
+    }
+
     /// Every metric in the OpenMetrics text format.
     pub(in crate::server) fn render(&self, shared: &Shared) -> Result<String, std::fmt::Error> {
         let live = shared.live.load();
+        self.follow(&live.policy);
         self.policy.clear();
         self.policy.get_or_create(&[("revision", live.policy.revision().into())]).set(1);
         self.certificate_expiry.clear();
@@ -159,7 +205,7 @@ impl Metrics {
                 .get_or_create(&[("file", certificate.file.as_str().into())])
                 .set(certificate.expires.as_second());
         }
-        for (worker, open) in shared.load.by_worker().enumerate() {
+        for (worker, open) in shared.connections.by_worker().enumerate() {
             self.connections.get_or_create(&[("worker", worker)]).set(open as i64);
         }
         let mut text = String::new();

@@ -31,6 +31,8 @@ struct State {
     /// The thread has lines in hand or is about to look for more, so it needs no waking.
     is_busy: bool,
     is_closed: bool,
+    /// Why lines were last dropped, until someone asks.
+    failure: Option<io::Error>,
 }
 
 impl LineWriter {
@@ -49,12 +51,19 @@ impl LineWriter {
         let mut state = self.queue.lock();
         if state.lines.len() + lines.len() > BACKLOG {
             self.queue.dropped.inc();
+            state
+                .failure
+                .get_or_insert_with(|| io::Error::other("they come faster than they are taken"));
             return;
         }
         state.lines.extend_from_slice(lines);
         if !std::mem::replace(&mut state.is_busy, true) {
             self.queue.changed.notify_all();
         }
+    }
+
+    pub(in crate::server) fn take_failure(&self) -> Option<io::Error> {
+        self.queue.lock().failure.take()
     }
 
     /// Waits, briefly, until all that is queued has been written.
@@ -86,6 +95,8 @@ impl Queue {
             let mut state = self.lock();
             while state.lines.is_empty() {
                 state.is_busy = false;
+                // A burst's buffers are not kept for ever.
+                (batch, state.lines) = Default::default();
                 self.changed.notify_all();
                 if state.is_closed {
                     return;
@@ -95,25 +106,30 @@ impl Queue {
             std::mem::swap(&mut batch, &mut state.lines);
             drop(state);
             // A line that a full disk cut short is ended, so that it spoils no other.
-            is_mid_line = is_mid_line && sink.write_all(b"\n").is_err();
-            let written = if is_mid_line { 0 } else { write_until_error(&mut sink, &batch) };
-            is_mid_line |= batch[..written].last().is_some_and(|&byte| byte != b'\n');
-            self.dropped.inc_by(memchr::memchr_iter(b'\n', &batch[written..]).count() as u64);
+            if is_mid_line {
+                batch.insert(0, b'\n');
+            }
+            let (written, failure) = write_until_error(&mut sink, &batch);
+            let lost = &batch[written.max(is_mid_line.into())..];
+            self.dropped.inc_by(memchr::memchr_iter(b'\n', lost).count() as u64);
+            failure.into_iter().for_each(|failure| self.lock().failure = Some(failure));
+            is_mid_line = batch[..written].last().map_or(is_mid_line, |&byte| byte != b'\n');
             batch.clear();
             std::thread::sleep(GATHER);
         }
     }
 }
 
-/// Returns how many bytes were written.
-fn write_until_error(sink: &mut impl Write, bytes: &[u8]) -> usize {
+/// Returns how many bytes were written, and what stopped the rest.
+fn write_until_error(sink: &mut impl Write, bytes: &[u8]) -> (usize, Option<io::Error>) {
     let mut written = 0;
     while written < bytes.len() {
         match sink.write(&bytes[written..]) {
-            Ok(count @ 1..) => written += count,
+            Ok(0) => return (written, Some(io::ErrorKind::WriteZero.into())),
+            Ok(count) => written += count,
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            _ => break,
+            Err(error) => return (written, Some(error)),
         }
     }
-    written
+    (written, None)
 }

@@ -6,33 +6,51 @@ use hyper::body::Incoming;
 use tokio::time::Instant;
 
 use super::Context;
-use crate::fetch::{Body, Failure, Fetched, Source, Upload, Via};
+use super::outgoing::OpenRequest;
+use crate::fetch::{Body, Failure, Fetched, Sender, Source, Upload, Via};
 use crate::message::answer;
 use crate::policy::visit::Scheme;
-use crate::server::connection::Connection;
 
 pub(super) async fn fetch(
     head: &mut Parts,
     body: Incoming,
     context: &Context,
-    connection: &Connection,
+    open: &mut OpenRequest,
 ) -> Fetched {
-    let (route, shared) = (&*context.route, &connection.worker.shared);
+    let (route, shared) = (&*context.route, open.connection.worker.shared);
     let refuse = |status| (answer::plain(status).map(Body::Memory), None);
     let Some(source) = &route.source else { return refuse(StatusCode::MISDIRECTED_REQUEST) };
+    let is_remote = matches!(source, Source::Remote(_));
+    if !open.begin_fetch(is_remote, route.server.timeouts.origin_response).await {
+        shared
+            .messages
+            .warning(format_args!("{route}a request waited too long behind others, and got 503"));
+        return refuse(StatusCode::SERVICE_UNAVAILABLE);
+    }
+    let connection = &*open.connection;
+    let multiplexer = connection.activity().multiplexer.get();
+    let sender = Sender {
+        worker: connection.worker.index,
+        timeouts: &route.server.timeouts,
+        turn: Some(&connection.fetches.turn),
+        first_read: multiplexer.map_or(usize::MAX, |it| it.first_read(connection.fetches.open())),
+    };
     let via = Via {
         peer: &connection.peer,
         is_https: context.scheme == Scheme::Https,
-        worker: connection.worker.index,
+        sender,
         server: &route.server,
         daemon: &shared.name,
     };
-    let is_timed = route.server.listeners.admin.is_some() && matches!(source, Source::Remote(_));
-    let started = is_timed.then(Instant::now);
+    let started = (is_remote && route.server.listeners.admin.is_some()).then(Instant::now);
     match source.fetch(head, &context.path, Upload::new(body), via).await {
         Ok(fetched) => {
             started
                 .inspect(|started| shared.metrics.record_latency(&route.name, started.elapsed()));
+            // It may stay open for hours, and must not keep the connection's other requests waiting.
+            if matches!(fetched.0.body(), Body::Remote(body) if body.is_event_stream) {
+                open.end_fetch();
+            }
             fetched
         }
         // The client's own fault is nothing for the operator to mend, but a loop is.

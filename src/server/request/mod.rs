@@ -46,14 +46,14 @@ pub(super) fn handle(
     connection: Rc<Connection>,
     request: Request<Incoming>,
 ) -> impl Future<Output = Reply> {
-    let open = OpenRequest::new(connection);
+    let mut open = OpenRequest::new(connection);
     let (mut head, body) = request.into_parts();
     async move {
-        let mut context = begin(&mut head, &open.0);
+        let mut context = begin(&mut head, &open.connection);
 
         let (mut response, tunnel) = match context.decision.prepare(&mut head) {
             Some(answer) => (answer.map(Body::Memory), None),
-            None => fetch::fetch(&mut head, body, &context, &open.0).await,
+            None => fetch::fetch(&mut head, body, &context, &mut open).await,
         };
         // hyper's HTTP/2 server sends whatever body it is given.
         if head.method == Method::HEAD && !matches!(response.body(), Body::Remote(_)) {

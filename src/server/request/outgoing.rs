@@ -5,26 +5,49 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
+use tokio::time::timeout;
 
 use super::record::Record;
 use crate::fetch::{self, Failure};
 use crate::server::connection::{Connection, http2};
 
 /// Marks its connection as busy for as long as it lives.
-pub(super) struct OpenRequest(pub(super) Rc<Connection>);
+pub(super) struct OpenRequest {
+    pub(super) connection: Rc<Connection>,
+    /// It holds one of the connection's places to fetch.
+    is_fetching: bool,
+}
 
 impl OpenRequest {
-    pub(super) fn new(client: Rc<Connection>) -> Self {
-        client.activity.request_began();
-        Self(client)
+    pub(super) fn new(connection: Rc<Connection>) -> Self {
+        connection.activity().request_began();
+        Self { connection, is_fetching: false }
+    }
+
+    /// Waits for one of the connection's places to fetch. Returns whether it got one in time.
+    pub(super) async fn begin_fetch(&mut self, is_remote: bool, limit: Duration) -> bool {
+        let (fetches, table) =
+            (&self.connection.fetches, &self.connection.worker.shared.connections);
+        self.is_fetching = fetches.try_begin(is_remote)
+            || Box::pin(timeout(limit, fetches.begin(is_remote, table))).await.is_ok();
+        self.is_fetching
+    }
+
+    pub(super) fn end_fetch(&mut self) {
+        if std::mem::take(&mut self.is_fetching) {
+            self.connection.fetches.end();
+        }
     }
 }
 
 impl Drop for OpenRequest {
     fn drop(&mut self) {
-        self.0.activity.request_ended();
+        self.end_fetch();
+        self.connection.activity().request_ended();
     }
 }
 
@@ -44,13 +67,17 @@ impl Body for Outgoing {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        let polled = Pin::new(&mut self.body).poll_frame(cx);
-        http2::note_turn(polled.is_ready());
+        let Self { body, site, open: OpenRequest { connection, .. }, .. } = &mut *self;
+        let multiplexer = connection.activity().multiplexer.get();
+        multiplexer.inspect(|it| body.limit_chunks(it.chunk_size()));
+        let polled = Pin::new(body).poll_frame(cx);
         if let Poll::Ready(Some(Err(failure))) = &polled {
-            let (messages, site) = (&self.open.0.worker.shared.messages, &self.site);
+            let messages = &connection.worker.shared.messages;
             messages.error(format_args!("site {site}: a response was cut short: {failure}"));
         }
-        polled
+        let Some(multiplexer) = multiplexer else { return polled };
+        http2::note_turn(polled.is_ready());
+        polled.map_ok(|frame| frame.map_data(|chunk| multiplexer.charge(chunk)))
     }
 
     fn is_end_stream(&self) -> bool {

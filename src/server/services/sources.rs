@@ -9,11 +9,14 @@ use crate::fetch::{Endpoint, Folder, Pool, Remote, Source};
 use crate::policy::ids::BySite;
 use crate::snapshot::{Content, Snapshot};
 
+type Cap = (Arc<str>, usize);
+
 #[derive(Debug)]
 pub(in crate::server) struct Sources {
     workers: usize,
     /// Sites on one endpoint share a pool, so a thousand of them keep no more connections than one.
-    pools: HashMap<Endpoint, Arc<Pool>>,
+    /// A site with `origin_connections` has its own, under its name and that number.
+    pools: HashMap<(Endpoint, Option<Cap>), Arc<Pool>>,
     folders: HashMap<(Arc<str>, PathBuf), Arc<Folder>>,
 }
 
@@ -40,10 +43,11 @@ impl Sources {
         let sources = sites.map(|(site, content)| match content {
             Content::Root(path) => folder(&site.name, path),
             Content::Origin(origin, endpoint) => {
-                let pool = self.pools.entry(endpoint.clone()).or_insert_with_key(|key| {
-                    old.pools
-                        .remove(key)
-                        .unwrap_or_else(|| Arc::new(Pool::new(key.clone(), workers)))
+                let cap = origin.connections.map(|most| (Arc::clone(&site.name), most));
+                let pool = self.pools.entry((endpoint.clone(), cap)).or_insert_with_key(|key| {
+                    old.pools.remove(key).unwrap_or_else(|| {
+                        Arc::new(Pool::new(endpoint.clone(), workers, origin.connections))
+                    })
                 });
                 Source::Remote(Remote::new(
                     origin.url.value.clone(),

@@ -135,3 +135,27 @@ fn diff_takes_its_urls_from_a_table_or_a_sitemap() {
         assert!(run.stdout.starts_with("https://example.org/a?b&c\n"), "{run:?}");
     }
 }
+
+#[test]
+fn loading_takes_the_memory_that_the_manual_says() {
+    let peak = |folder: &Folder| {
+        let load = || drop(crawlgate::Policy::load(folder.path().join("crawlgate.toml")));
+        allocation_counter::measure(load).bytes_max as usize
+    };
+    let at_rest = peak(&with_list(POLICY, ""));
+    let list: String = (0..100_000).map(|nth| format!("/p{nth:06}\n")).collect();
+    assert!(peak(&with_list(POLICY, &list)) < at_rest + 5 * list.len());
+
+    let entry = |nth| {
+        format!("[[site.a.canonical]]\nfrom = '/v{nth}/{{page...}}'\nto = 'https://a/{{page}}'\n")
+    };
+    let canonicals: String = (0..2000).map(entry).collect();
+    assert!(peak(&Folder::with_policy(&canonicals)) < at_rest + 45 * canonicals.len());
+
+    let glob = |nth| format!("'/{nth}{}',\n", "/{a,b}".repeat(10));
+    let globs: String = (0..1500).map(glob).collect();
+    let braces =
+        Folder::with_policy(format!("[[site.a.tag]]\ndirectives = 'noindex'\npaths = [{globs}]"));
+    assert!(peak(&braces) < 25 << 20);
+    assert!(braces.run(&["check", "--policy-only"]).stderr.contains("[too-many-globs]"));
+}

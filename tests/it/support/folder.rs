@@ -30,11 +30,14 @@ impl Folder {
         self.0.path()
     }
 
-    /// Writes a file in one step, making the folders above it.
+    /// Writes a file in one step, making the folders above it. It is dated a second back, so that
+    /// the daemon does not wait for more.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
         let (path, draft) = (self.path().join(name), self.path().join(".draft"));
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(&draft, content).unwrap();
+        let earlier = std::time::SystemTime::now() - std::time::Duration::from_secs(1);
+        std::fs::File::open(&draft).unwrap().set_modified(earlier).unwrap();
         std::fs::rename(draft, &path).unwrap();
         path
     }

@@ -47,9 +47,25 @@ impl Proxy {
     /// Resident memory that no file backs.
     #[cfg(target_os = "linux")]
     pub fn memory_mib(&self) -> usize {
+        self.memory_kib() / 1024
+    }
+
+    /// The same, once it has stopped growing.
+    #[cfg(target_os = "linux")]
+    pub fn settled_memory_kib(&self) -> usize {
+        let mut last = 0;
+        eventually("memory stops growing", || {
+            std::thread::sleep(std::time::Duration::from_millis(300));
+            std::mem::replace(&mut last, self.memory_kib()) >= last
+        });
+        last
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn memory_kib(&self) -> usize {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
-        line.trim_end_matches("kB").trim().parse::<usize>().unwrap() / 1024
+        line.trim_end_matches("kB").trim().parse().unwrap()
     }
 }
 
