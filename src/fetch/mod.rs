@@ -33,6 +33,15 @@ pub(crate) enum Source {
 pub(crate) type Fetched = (Response<Body>, Option<Box<Tunnel>>);
 
 impl Source {
+    /// How many fetches one client connection may have open, if it is to hold no more than 2 MiB.
+    /// However little is read from it, an origin connection holds about 30 KiB, or 80 with TLS.
+    pub(crate) fn most_at_once(&self) -> usize {
+        match self {
+            Self::Remote(remote) if remote.url.scheme() == "https" => 12,
+            Self::Remote(_) => 24,
+            Self::Folder(_) => usize::MAX,
+        }
+    }
     /// `head` has the client's host, if it gave one, in its Host field, and `path` is its path.
     pub(crate) async fn fetch(
         &self,

@@ -70,7 +70,8 @@ fn the_notify_socket_hears_of_the_start_each_reload_and_the_stop() {
     assert_ne!(second, first);
     assert_eq!(reload(), Some(0));
     let earlier = start_of_reload();
-    assert_eq!(status_once_ready(), format!("reloaded: serving revision {second}"));
+    let changes = "rules: 1 added, 1 removed; pages: 0 added, 0 removed";
+    assert_eq!(status_once_ready(), format!("reloaded: serving revision {second} ({changes})"));
 
     proxy.edit("not a policy");
     assert_eq!(reload(), Some(1));

@@ -10,9 +10,6 @@ use crate::fetch::descriptor;
 use crate::server::accept::eviction::CROWDED;
 use crate::server::accept::table::Table;
 
-/// An origin connection holds about 40 KiB however little is read from it, and one client
-/// connection is to hold no more than 2 MiB.
-const MOST_FROM_ORIGINS: usize = 24;
 /// With half of the descriptors in use, a connection gets what a browser takes over HTTP/1.1.
 const FEW: usize = 6;
 
@@ -25,10 +22,10 @@ pub(in crate::server) struct Fetches {
 }
 
 impl Fetches {
-    /// Takes a place if there is one now.
-    pub(in crate::server) fn try_begin(&self, is_remote: bool) -> bool {
+    /// Takes a place if there is one now, and fewer than `most` are taken.
+    pub(in crate::server) fn try_begin(&self, most: usize) -> bool {
         let has_room = match self.open.get() {
-            MOST_FROM_ORIGINS.. if is_remote => false,
+            open if open >= most => false,
             FEW.. => descriptor::left_below(4) > 0,
             1.. => descriptor::left_below(6) > 0,
             0 => descriptor::left_below(8) > 0,
@@ -38,8 +35,8 @@ impl Fetches {
     }
 
     /// Waits for a place, and takes it.
-    pub(in crate::server) async fn begin(&self, is_remote: bool, table: &Table) {
-        while !self.try_begin(is_remote) {
+    pub(in crate::server) async fn begin(&self, most: usize, table: &Table) {
+        while !self.try_begin(most) {
             if descriptor::left_below(CROWDED) < 0 {
                 table.changed.notify_one();
             }

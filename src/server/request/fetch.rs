@@ -21,7 +21,7 @@ pub(super) async fn fetch(
     let refuse = |status| (answer::plain(status).map(Body::Memory), None);
     let Some(source) = &route.source else { return refuse(StatusCode::MISDIRECTED_REQUEST) };
     let is_remote = matches!(source, Source::Remote(_));
-    if !open.begin_fetch(is_remote, route.server.timeouts.origin_response).await {
+    if !open.begin_fetch(source.most_at_once(), route.server.timeouts.origin_response).await {
         shared
             .messages
             .warning(format_args!("{route}a request waited too long behind others, and got 503"));

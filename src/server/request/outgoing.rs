@@ -29,11 +29,11 @@ impl OpenRequest {
     }
 
     /// Waits for one of the connection's places to fetch. Returns whether it got one in time.
-    pub(super) async fn begin_fetch(&mut self, is_remote: bool, limit: Duration) -> bool {
+    pub(super) async fn begin_fetch(&mut self, most: usize, limit: Duration) -> bool {
         let (fetches, table) =
             (&self.connection.fetches, &self.connection.worker.shared.connections);
-        self.is_fetching = fetches.try_begin(is_remote)
-            || Box::pin(timeout(limit, fetches.begin(is_remote, table))).await.is_ok();
+        self.is_fetching = fetches.try_begin(most)
+            || Box::pin(timeout(limit, fetches.begin(most, table))).await.is_ok();
         self.is_fetching
     }
 
