@@ -62,7 +62,7 @@ fn split(verdicts: &[(&Url, Indexing)], depth: usize) -> Vec<Section> {
         let section = sections.entry(path).or_insert_with(|| Section::sum(path, []));
         *match indexing {
             Indexing::Allowed => &mut section.allowed,
-            Indexing::Noindex => &mut section.noindex,
+            Indexing::Noindex | Indexing::Redirect | Indexing::Gone => &mut section.noindex,
             Indexing::UrlOnly => &mut section.url_only,
         } += 1;
     }

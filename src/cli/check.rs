@@ -33,7 +33,7 @@ pub(super) fn run(path: &Path, options: &Options, out: &mut Output) -> anyhow::R
         let loaded = Snapshot::load(path, &Files::default(), None)?;
         (loaded.accepted.map(|(snapshot, _)| snapshot.policy), loaded.report)
     };
-    let passes = policy.is_some() && !(options.strict && report.warnings() > 0);
+    let passes = report.errors() == 0 && !(options.strict && report.warnings() > 0);
     if options.json {
         let sites = policy.iter().flat_map(|policy| &policy.sites);
         out.json(&json!({
@@ -50,17 +50,26 @@ pub(super) fn run(path: &Path, options: &Options, out: &mut Output) -> anyhow::R
     match policy {
         Some(policy) if passes => {
             for site in &policy.sites {
-                let robots = if site.robots.is_some() {
-                    "is generated"
-                } else {
-                    "is the origin's, passed through"
+                let does = match (&site.redirect_to, &site.robots) {
+                    (Some((to, _)), _) => format!("redirects to {to}"),
+                    (_, Some(_)) => "robots.txt is generated".to_owned(),
+                    (_, None) => "robots.txt is the origin's, passed through".to_owned(),
                 };
-                writeln!(out, "site {}: robots.txt {robots}", printable(&site.name))?;
+                let redirects = Some(site.redirects.all.len()).filter(|&it| it > 0);
+                let redirects =
+                    redirects.map(|it| format!("; {}", count(it, "redirect"))).unwrap_or_default();
+                writeln!(out, "site {}: {does}{redirects}", printable(&site.name))?;
             }
-            let (rules, warnings) =
-                (count(policy.rules.len(), "tag rule"), count(report.warnings(), "warning"));
+            let (rules, warnings) = (
+                count(policy.rules.iter().filter(|it| it.is_tag()).count(), "tag rule"),
+                count(report.warnings(), "warning"),
+            );
             writeln!(out, "ok: revision {}, {rules}, {warnings}", policy.revision())?;
         }
+        Some(_) if report.errors() > 0 => say(format_args!(
+            "error: {} in the folders' own files; `serve` would run, and skip those lines",
+            count(report.errors(), "error")
+        )),
         Some(_) => {
             say(format_args!("error: --strict fails on {}", count(report.warnings(), "warning")))
         }

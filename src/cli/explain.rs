@@ -1,5 +1,6 @@
 //! `crawlgate explain`.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
@@ -10,9 +11,8 @@ use super::{Output, Status, count, load, say};
 use crate::pattern::media::TypePattern;
 use crate::pattern::mistake::printable;
 
-use crate::policy::Policy;
+use crate::policy::checked::Checked;
 use crate::policy::verdict::Indexing;
-use crate::policy::visit::Visit;
 use crate::robots::agent::Agent;
 use crate::robots::crawlers;
 
@@ -45,6 +45,14 @@ struct Explanation<'a> {
     /// `None` where the origin or the folder decides.
     status: Option<u16>,
     location: Option<&'a str>,
+    /// The file and line that give the status.
+    answered_by: Option<String>,
+    /// One that is removed has no lines.
+    headers: BTreeMap<&'a str, Vec<String>>,
+    #[serde(skip)]
+    header_sources: Vec<String>,
+    #[serde(skip)]
+    in_place: Option<&'a str>,
     crawlable: Option<bool>,
     indexing: Indexing,
     robots_rule: Option<RobotsRule>,
@@ -79,7 +87,7 @@ struct AppliedRule<'a> {
 }
 
 struct Explainer<'a> {
-    policy: &'a Policy,
+    checked: &'a Checked,
     file: String,
     options: &'a Options,
     crawler: &'a str,
@@ -106,10 +114,10 @@ pub(super) fn run(path: &Path, options: &Options, out: &mut Output) -> anyhow::R
         .map(TypePattern::parse)
         .transpose()
         .map_err(|mistake| anyhow!("--type: {mistake}"))?;
-    let policy = load::policy(path)?.policy;
+    let checked = load::policy(path)?;
     let file = printable(&path.display().to_string()).into_owned();
     let mut explainer = Explainer {
-        policy: &policy,
+        checked: &checked,
         file,
         options,
         crawler,
@@ -154,7 +162,7 @@ impl Explainer<'_> {
 
     /// A URL that cannot be explained is reported, and does not stop the rest.
     fn explain(&mut self, url: &str, out: &mut Output) -> io::Result<()> {
-        let (policy, crawler) = (self.policy, self.crawler);
+        let (policy, crawler) = (&self.checked.policy, self.crawler);
         let (site, address) =
             match load::address(url).and_then(|address| Ok((policy.locate(&address)?, address))) {
                 Ok(located) => located,
@@ -164,7 +172,15 @@ impl Explainer<'_> {
                     return Ok(());
                 }
             };
-        let verdict = policy.judge(&Visit::to(&address, site, crawler), self.media_type.as_deref());
+        let visit = policy.visit(&address, site, self.checked.folders[site].as_ref(), crawler);
+        let verdict = policy.judge(&visit, self.media_type.as_deref());
+        let action = verdict.decision.action.as_deref();
+        let text = |line: &http::HeaderValue| String::from_utf8_lossy(line.as_bytes()).into_owned();
+        let header_rules =
+            verdict.decision.header_rules(verdict.status().unwrap_or_default(), &verdict.fields);
+        let platform_lines = verdict.decision.platform_edits.iter().flat_map(|(_, lines)| lines);
+        let header_sources = (platform_lines.map(ToString::to_string))
+            .chain(header_rules.iter().map(|rule| format!("{}:{}", self.file, rule.line)));
         let site = &policy.sites[site];
         let robots = site.robots.as_ref().filter(|_| !verdict.decision.is_robots_txt);
         let applied = verdict.applied.iter();
@@ -175,6 +191,14 @@ impl Explainer<'_> {
             media_type: verdict.media_type,
             status: verdict.status().map(|status| status.as_u16()),
             location: verdict.location(),
+            answered_by: action.map(|it| it.cited.to_string()),
+            headers: (verdict.headers().into_iter())
+                .map(|(name, lines)| (name.as_str(), lines.into_iter().map(text).collect()))
+                .collect(),
+            header_sources: header_sources.collect(),
+            in_place: action
+                .map(|it| it.to.as_str())
+                .filter(|to| !to.is_empty() && verdict.location().is_none()),
             crawlable: verdict.crawlable(),
             indexing: verdict.indexing(),
             robots_rule: verdict
@@ -235,12 +259,22 @@ impl Explanation<'_> {
                 writeln!(out, "  fetch:  yes, no rule in robots.txt bans {crawler} from it")?
             }
         }
+        let cited =
+            self.answered_by.as_ref().map(|it| format!(" ({})", printable(it))).unwrap_or_default();
         match (self.status, self.location) {
             _ if self.enforced => {
                 writeln!(out, "          the ban is enforced: {crawler} gets 403")?
             }
-            (Some(status), Some(to)) => writeln!(out, "  answer: {status} to {}", printable(to))?,
-            (Some(status @ 400..), None) => writeln!(out, "  answer: {status}")?,
+            (Some(status), Some(to)) => {
+                writeln!(out, "  answer: {status} to {}{cited}", printable(to))?
+            }
+            (status, None) if let Some(page) = self.in_place => writeln!(
+                out,
+                "  answer: {}, from {}{cited}",
+                status.unwrap_or(200),
+                printable(page)
+            )?,
+            (Some(status @ 400..), None) => writeln!(out, "  answer: {status}{cited}")?,
             _ => {}
         }
         writeln!(
@@ -252,6 +286,8 @@ impl Explanation<'_> {
                 Indexing::Allowed => "allowed, unless the origin or the page itself says otherwise",
                 Indexing::Noindex if self.has_expired => "no, its `unavailable_after` has passed",
                 Indexing::Noindex => "no, it is sent with noindex",
+                Indexing::Redirect => "no, its target is listed in its place",
+                Indexing::Gone => "no, it answers with an error",
                 Indexing::UrlOnly =>
                     "url-only: the crawler sees no header, and can still list the URL from links to it",
             }
@@ -265,6 +301,21 @@ impl Explanation<'_> {
                 out,
                 "  header: Link: <{url}>; rel=\"canonical\" ({file}:{})",
                 self.canonical_line
+            )?;
+        }
+        for (name, lines) in &self.headers {
+            if lines.is_empty() {
+                writeln!(out, "  header: {name} is removed")?;
+            }
+            lines
+                .iter()
+                .try_for_each(|line| writeln!(out, "  header: {name}: {}", printable(line)))?;
+        }
+        if !self.header_sources.is_empty() {
+            writeln!(
+                out,
+                "  rule:   headers come from {}",
+                printable(&self.header_sources.join(", "))
             )?;
         }
         for AppliedRule { name, line, gives } in &self.rules {

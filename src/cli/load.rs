@@ -26,13 +26,16 @@ pub(super) fn find(given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
     )
 }
 
-/// The policy for a command that needs a sound one. It opens no certificate or folder.
+/// The policy for a command that needs a sound one. It opens no certificate, and needs no folder
+/// to be there. Lines that the daemon would skip are skipped, and left for `check` to report.
 pub(super) fn policy(path: &Path) -> anyhow::Result<Checked> {
     let (checked, report) = Checked::read(path, &Files::default())?;
-    checked.filter(|_| report.errors() == 0).with_context(|| {
+    let mut checked = checked.filter(|_| report.errors() == 0).with_context(|| {
         show(&report);
         refusal(path, &report)
-    })
+    })?;
+    checked.open_folders(&[], &mut Report::default());
+    Ok(checked)
 }
 
 pub(super) fn show(report: &Report) {

@@ -21,8 +21,8 @@ pub(crate) const LARGEST_LIST_MIB: u64 = 256;
 pub(crate) struct Document {
     pub(crate) source: Arc<Source>,
     pub(crate) file: PolicyFile,
-    /// Each readable `paths_file`, by the name that the policy gives it.
-    pub(crate) lists: BTreeMap<String, Source>,
+    /// Each readable list of pages or redirects, by the name that the policy gives it.
+    pub(crate) lists: BTreeMap<String, Arc<Source>>,
     /// What relative file names start from.
     folder: PathBuf,
     /// Reads the files that it names.
@@ -52,7 +52,7 @@ impl Document {
             }
             let path = document.path(name);
             match files.read(&path, LARGEST_LIST_MIB) {
-                Ok(list) => drop(lists.insert(name.value.clone(), list)),
+                Ok(list) => drop(lists.insert(name.value.clone(), Arc::new(list))),
                 Err(error) => report
                     .error(Code::UnreadableList, name.span, format!("cannot read the list `{}`: {error}", path.display()))
                     .help(match error {
@@ -67,9 +67,13 @@ impl Document {
     }
 
     pub(crate) fn list_names(&self) -> impl Iterator<Item = &Text> {
-        let entries =
-            self.file.site.values().flat_map(|site| &site.tag).chain(&self.file.all_sites.tag);
-        entries.filter_map(|entry| entry.value.paths_file.as_ref())
+        let (sites, shared) = (|| self.file.site.values(), &self.file.all_sites);
+        let tags = sites().flat_map(|site| &site.tag).chain(&shared.tag).map(|it| &it.paths_file);
+        let headers =
+            sites().flat_map(|site| &site.header).chain(&shared.header).map(|it| &it.paths_file);
+        let gone = sites().flat_map(|site| &site.gone).map(|it| &it.paths_file);
+        let redirects = sites().flat_map(|site| &site.redirect).map(|it| &it.file);
+        tags.chain(headers).chain(gone).chain(redirects).flatten()
     }
 
     /// The file that a value names.
@@ -81,7 +85,7 @@ impl Document {
     /// A short hash of the policy and its lists.
     pub(crate) fn revision(&self) -> String {
         let mut hash = Xxh3::new();
-        for source in std::iter::once(&*self.source).chain(self.lists.values()) {
+        for source in std::iter::once(&self.source).chain(self.lists.values()) {
             hash.update(source.text.as_bytes());
             hash.update(b"\0");
         }

@@ -86,6 +86,8 @@ tables! {
         pub(crate) robots: Vec<At<RobotsEntry>>,
         /// X-Robots-Tag rules.
         pub(crate) tag: Vec<At<TagEntry>>,
+        /// Headers to set or remove. A site's own entries win over these.
+        pub(crate) header: Vec<At<HeaderEntry>>,
     }
 
     /// One site: its hosts, where its content comes from, and what crawlers are told.
@@ -98,6 +100,11 @@ tables! {
         pub(crate) origin: Option<Text>,
         /// A folder to serve in place of an origin.
         pub(crate) root: Option<Text>,
+        /// In place of `origin` or `root`: the URL that every path and query is sent on to, with a 301.
+        pub(crate) redirect_to: Option<Text>,
+        /// The host whose `_redirects` and `_headers` in the `root` are applied, or `none`.
+        #[cfg_attr(feature = "cli", schemars(extend("enum" = ["netlify", "cloudflare", "none"])))]
+        pub(crate) platform: Option<Text>,
         /// A PEM file of extra roots for an HTTPS origin.
         pub(crate) origin_ca: Option<Text>,
         /// The most connections to keep open to the origin; further requests queue. Default: no limit.
@@ -126,6 +133,12 @@ tables! {
         pub(crate) tag: Vec<At<TagEntry>>,
         /// `Link: rel="canonical"` rules. The first that matches wins.
         pub(crate) canonical: Vec<At<CanonicalEntry>>,
+        /// Redirects. The first that matches wins.
+        pub(crate) redirect: Vec<At<RedirectEntry>>,
+        /// Pages that answer 410.
+        pub(crate) gone: Vec<At<GoneEntry>>,
+        /// Headers to set or remove. Later entries win.
+        pub(crate) header: Vec<At<HeaderEntry>>,
     }
 
     /// A robots.txt group. Entries that name one crawler merge.
@@ -174,6 +187,58 @@ tables! {
         pub(crate) custom_directives: List,
         /// Accept this noindex although robots.txt keeps crawlers from reading it.
         pub(crate) even_if_blocked: bool,
+    }
+
+    /// Sends the paths that match somewhere else.
+    pub(crate) struct RedirectEntry {
+        /// A path, with `{name}` for part of a segment and `{name...}` for several. A final slash is ignored.
+        pub(crate) from: Option<Text>,
+        /// A path or an absolute URL, with the names from `from`. The request's query is kept unless this has one.
+        pub(crate) to: Option<Text>,
+        /// In place of `from` and `to`: a list of `FROM TO [STATUS]` lines, or a table of them.
+        pub(crate) file: Option<Text>,
+        /// 301 (default), 302, 303, 307 or 308. In a `root`, 200, 404 or 410 serves the page at `to` in place.
+        pub(crate) status: Option<At<u32>>,
+        /// In a `root`: hold only where no file would be served. Default: false.
+        pub(crate) only_if_missing: Option<At<bool>>,
+        /// Globs that the entry leaves alone.
+        pub(crate) except: List,
+    }
+
+    /// Pages that were removed for good, and answer 410.
+    pub(crate) struct GoneEntry {
+        /// Shown by `explain`; never sent to clients.
+        pub(crate) name: Option<Text>,
+        /// Globs.
+        pub(crate) paths: List,
+        /// Globs that the entry leaves alone.
+        pub(crate) except: List,
+        /// A file with one page a line, as a path or URL.
+        pub(crate) paths_file: Option<Text>,
+    }
+
+    /// Sets or removes headers. Every key given must hold, and a list means any of.
+    pub(crate) struct HeaderEntry {
+        /// Shown by `explain`; never sent to clients.
+        pub(crate) name: Option<Text>,
+        /// Globs. With neither `paths` nor `paths_file`, the whole site.
+        pub(crate) paths: List,
+        /// Globs that the entry leaves alone.
+        pub(crate) except: List,
+        /// A file with one page a line, as a path or URL.
+        pub(crate) paths_file: Option<Text>,
+        /// Match the globs in any letter case. Default: false.
+        pub(crate) ignore_case: bool,
+        /// Media types, or `pdf`, `image`, `video`, `audio`, `html`, `markdown` and `office`.
+        pub(crate) types: List,
+        /// Globs over parameter names: some parameter must match.
+        pub(crate) query: List,
+        /// Globs over the parameter names that do not count.
+        pub(crate) except_query: List,
+        /// Each header with its value, or with a list for several lines.
+        pub(crate) set: BTreeMap<Text, List>,
+        /// Headers to drop.
+        pub(crate) remove: List,
     }
 
     /// Names the canonical URL of the paths that match.

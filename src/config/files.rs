@@ -25,7 +25,16 @@ impl Files {
     }
 
     pub(crate) fn read(&self, path: &Path, most_mib: u64) -> Result<Source, ReadError> {
-        let read = || self.touch(path, || Source::read(path, most_mib));
+        self.when_settled(path, || Source::read(path, most_mib))
+    }
+
+    /// Runs `read`, for the daemon only once nothing is writing to `path`.
+    pub(crate) fn when_settled(
+        &self,
+        path: &Path,
+        read: impl Fn() -> Result<Source, ReadError>,
+    ) -> Result<Source, ReadError> {
+        let read = || self.touch(path, &read);
         let version = || {
             let metadata = self.touch(path, || path.metadata()).ok().filter(|it| it.is_file())?;
             Some((metadata.modified().ok()?, metadata.len()))

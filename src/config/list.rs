@@ -3,7 +3,12 @@
 use std::borrow::Cow;
 
 use super::source::{Source, Span};
+use crate::pattern::mistake::Mistake;
 use crate::pattern::path::Address;
+
+type Row = (Span, Vec<String>);
+/// From, to, and a status or nothing.
+type Redirect = Result<[String; 3], Mistake>;
 
 /// An export may have a title and a few remarks above its header row.
 const MOST_ABOVE: usize = 8;
@@ -12,7 +17,7 @@ const HEADINGS: [&str; 8] = ["url", "address", "page", "top page", "path", "link
 
 /// The pages in a list. Of a table, they are the first column that holds a path or URL.
 pub(crate) fn pages(list: &Source) -> Box<dyn Iterator<Item = (Span, Cow<'_, str>)> + '_> {
-    let Some(rows) = table(list) else {
+    let Some((_, rows)) = table(list) else {
         return Box::new(list.entries().map(|(span, text)| (span, text.into())));
     };
     let mut column = None;
@@ -23,8 +28,84 @@ pub(crate) fn pages(list: &Source) -> Box<dyn Iterator<Item = (Span, Cow<'_, str
     }))
 }
 
-/// The rows below the header, with their cells trimmed. `None` if the list has no header row.
-pub(crate) fn table(list: &Source) -> Option<impl Iterator<Item = (Span, Vec<String>)>> {
+/// The redirects in a list. Of a table, they are the first two columns that hold a path or URL,
+/// unless the headings put the target first.
+pub(crate) fn redirects(list: &Source) -> Box<dyn Iterator<Item = (Span, Redirect)> + '_> {
+    let Some((headings, rows)) = table(list) else {
+        // A header row may be parted by spaces too.
+        let lines = list.entries().enumerate().filter(|(nth, (_, line))| {
+            *nth > 0 || line.contains('/') || column(&[line.to_lowercase()], &TARGETS).is_none()
+        });
+        return Box::new(lines.map(|(_, (span, line))| (span, redirect_line(line))));
+    };
+    let (mut rows, status) = (rows.peekable(), column(&headings, &["status", "code", "type"]));
+    let mut found = rows
+        .peek()
+        .into_iter()
+        .flat_map(|(_, cells)| (0..).zip(cells))
+        .filter(|it| is_address(it.1));
+    let by_content = (found.next().map_or(0, |it| it.0), found.next().map_or(1, |it| it.0));
+    let by_heading = column(&headings, &["from", "source", "old"]).zip(column(&headings, &TARGETS));
+    let (from, to) = by_heading.filter(|(from, to)| from != to).unwrap_or(by_content);
+    Box::new(rows.map(move |(span, cells)| {
+        let cell = |at: usize| cells.get(at).cloned().unwrap_or_default();
+        // A status under no heading of its own is still one.
+        let unheaded = || {
+            Some(cell(from.max(to) + 1))
+                .filter(|_| headings.get(from.max(to) + 1).is_none_or(String::is_empty))
+        };
+        (
+            span,
+            whole([
+                cell(from),
+                cell(to),
+                status
+                    .filter(|at| ![from, to].contains(at))
+                    .map(cell)
+                    .or_else(unheaded)
+                    .unwrap_or_default(),
+            ]),
+        )
+    }))
+}
+
+const TARGETS: [&str; 4] = ["to", "target", "destination", "new"];
+
+/// The first column whose heading has one of `words`.
+fn column(headings: &[String], words: &[&str]) -> Option<usize> {
+    headings
+        .iter()
+        .position(|it| it.split(|c: char| !c.is_alphabetic()).any(|word| words.contains(&word)))
+}
+
+fn redirect_line(line: &str) -> Redirect {
+    let cells: Vec<_> = match line.contains('\t') {
+        true => line.split('\t').map(str::trim).filter(|cell| !cell.is_empty()).collect(),
+        false => line.split_whitespace().map(|word| word.trim_end_matches([',', ';'])).collect(),
+    };
+    match cells[..] {
+        [from, to] => whole([from, to, ""].map(str::to_owned)),
+        [from, to, status] => whole([from, to, status].map(str::to_owned)),
+        _ => Err(Mistake::new(
+            format!("`{line}` is not `FROM TO [STATUS]`"),
+            "write a space in a path as `%20`; put a header row such as `From,To` above a table",
+        )),
+    }
+}
+
+fn whole(row: [String; 3]) -> Redirect {
+    match row[..2].iter().any(String::is_empty) {
+        true => Err(Mistake::new(
+            "this row lacks its source or its target",
+            "give both; a page with no successor is a `gone` entry",
+        )),
+        false => Ok(row),
+    }
+}
+
+/// The headings in lower case, and the rows below them with their cells trimmed. `None` if the
+/// list has no header row.
+fn table(list: &Source) -> Option<(Vec<String>, impl Iterator<Item = Row>)> {
     let has_address =
         |line: &str| line.split([',', ';', '\t', '"']).any(|it| is_address(it.trim()));
     let above = list.entries().take_while(|(_, line)| !has_address(line)).take(MOST_ABOVE);
@@ -39,19 +120,21 @@ pub(crate) fn table(list: &Source) -> Option<impl Iterator<Item = (Span, Vec<Str
     if delimiter.is_none() && !HEADINGS.iter().any(|it| heading.eq_ignore_ascii_case(it)) {
         return None;
     }
-    let reader = csv::ReaderBuilder::new()
-        .has_headers(false)
-        .flexible(true)
-        .delimiter(delimiter.unwrap_or(b'\t'))
-        .from_reader(&list.text.as_bytes()[header.end..]);
-    // The text is UTF-8 in memory, and rows may differ in length, so no record can fail.
-    Some(reader.into_records().flatten().filter_map(move |record| {
+    let records = |text| {
+        let mut reader = csv::ReaderBuilder::new();
+        reader.has_headers(false).flexible(true).delimiter(delimiter.unwrap_or(b'\t'));
+        // The text is UTF-8 in memory, and rows may differ in length, so no record can fail.
+        reader.from_reader(str::as_bytes(text)).into_records().flatten()
+    };
+    let headings = records(&list.text[header.start..header.end]).next()?;
+    let rows = records(&list.text[header.end..]).filter_map(move |record| {
         let rest =
             list.text[header.end + record.position()?.byte() as usize..].trim_start_matches('\n');
         let cells: Vec<String> = record.iter().map(|cell| cell.trim().to_owned()).collect();
         let is_comment = cells.iter().find(|cell| !cell.is_empty())?.starts_with('#');
         (!is_comment).then(|| (list.line_span(list.text.len() - rest.len()), cells))
-    }))
+    });
+    Some((headings.iter().map(|it| it.trim().to_lowercase()).collect(), rows))
 }
 
 fn is_address(text: &str) -> bool {

@@ -7,7 +7,7 @@ use annotate_snippets::Renderer;
 
 use super::code::Code;
 use super::diagnostic::{Diagnostic, Place, Severity};
-use super::source::{Source, Span};
+use super::source::{Cited, Source, Span};
 use super::value::Text;
 use crate::pattern::mistake::Mistake;
 
@@ -50,6 +50,16 @@ impl Report {
     ) -> Detail<'_> {
         let policy = Arc::clone(&self.policy);
         self.add(Severity::Warning, code, Some((&policy, span)), message.as_ref())
+    }
+
+    pub(crate) fn at(
+        &mut self,
+        severity: Severity,
+        code: Code,
+        cited: &Cited,
+        message: impl AsRef<str>,
+    ) -> Detail<'_> {
+        self.add(severity, code, Some((&cited.source, cited.span)), message.as_ref())
     }
 
     /// An error about a key that was left out, unless it may be there and unreadable.

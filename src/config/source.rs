@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::Arc;
 
 const BLOCK: usize = 256;
 
@@ -38,6 +39,63 @@ pub(crate) struct Source {
     /// The number of line ends before each [`BLOCK`] of the text. A list of short lines would need
     /// as much again for every line's start.
     ends_before: Vec<u32>,
+}
+
+/// A place in a file, which can still be quoted after the policy has loaded.
+#[derive(Clone)]
+pub(crate) struct Cited {
+    pub(crate) source: Arc<Source>,
+    pub(crate) span: Span,
+}
+
+impl Cited {
+    pub(crate) fn new(source: &Arc<Source>, span: Span) -> Self {
+        Self { source: Arc::clone(source), span }
+    }
+
+    /// A whole line, counted from 1.
+    pub(crate) fn line(source: &Arc<Source>, number: usize) -> Self {
+        let block =
+            source.ends_before.partition_point(|&ends| (ends as usize) < number).saturating_sub(1);
+        let passed = source.ends_before.get(block).map_or(0, |&ends| ends as usize);
+        let end = memchr::memchr_iter(b'\n', &source.text.as_bytes()[block * BLOCK..])
+            .nth(number - 1 - passed);
+        Self::new(
+            source,
+            source.line_span(end.map_or(source.text.len(), |end| block * BLOCK + end)),
+        )
+    }
+
+    pub(crate) fn line_number(&self) -> usize {
+        self.source.line(self.span.start)
+    }
+}
+
+impl PartialEq for Cited {
+    fn eq(&self, other: &Self) -> bool {
+        self.span == other.span && Arc::ptr_eq(&self.source, &other.source)
+    }
+}
+
+impl Eq for Cited {}
+
+impl std::hash::Hash for Cited {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.span.hash(state);
+    }
+}
+
+impl std::fmt::Display for Cited {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.source.name, self.line_number())
+    }
+}
+
+/// Not the whole file.
+impl std::fmt::Debug for Cited {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{self}")
+    }
 }
 
 impl Source {

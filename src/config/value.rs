@@ -78,6 +78,11 @@ pub(crate) struct List {
     items: Vec<Text>,
 }
 
+impl List {
+    /// A key that was left out.
+    pub(crate) const ABSENT: &'static Self = &Self { span: None, items: Vec::new() };
+}
+
 impl Deref for List {
     type Target = [Text];
 

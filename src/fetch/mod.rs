@@ -1,7 +1,7 @@
 //! Where content comes from: an HTTP origin behind a pool of connections, or a folder.
 //!
-//! [`Source::fetch`] is the one way to ask a site for something. Below it, [`Pool::send`] sends any
-//! request to any server.
+//! [`Remote::forward`] asks an origin, and below it [`Pool::send`] sends any request to any server.
+//! [`Folder::look`] finds a folder's file.
 
 pub(crate) mod alarm;
 mod body;
@@ -13,15 +13,13 @@ mod remote;
 use std::sync::Arc;
 
 use http::Response;
-use http::request::Parts;
 
 pub(crate) use self::body::Body;
 pub(crate) use self::failure::Failure;
-pub(crate) use self::folder::Folder;
+pub(crate) use self::folder::{Folder, Found};
 pub(crate) use self::remote::{
     Endpoint, Peer, Pool, Remote, Sender, Tunnel, Upload, Via, tls_to_origins,
 };
-use crate::pattern::path::CleanPath;
 
 #[derive(Debug)]
 pub(crate) enum Source {
@@ -40,19 +38,6 @@ impl Source {
             Self::Remote(remote) if remote.url.scheme() == "https" => 12,
             Self::Remote(_) => 24,
             Self::Folder(_) => usize::MAX,
-        }
-    }
-    /// `head` has the client's host, if it gave one, in its Host field, and `path` is its path.
-    pub(crate) async fn fetch(
-        &self,
-        head: &mut Parts,
-        path: &CleanPath,
-        upload: Upload,
-        via: Via<'_>,
-    ) -> Result<Fetched, Failure> {
-        match self {
-            Self::Remote(remote) => remote.forward(head, upload, via).await,
-            Self::Folder(folder) => Ok((folder.serve(head, path)?, None)),
         }
     }
 }

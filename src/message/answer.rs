@@ -37,5 +37,9 @@ pub(crate) fn redirect(status: StatusCode, location: &str) -> Response<Bytes> {
     };
     let mut response = text(status, Bytes::new());
     response.headers_mut().insert(LOCATION, location);
+    // Browsers would keep it for good, and then a mistake could not be undone.
+    if matches!(status, StatusCode::MOVED_PERMANENTLY | StatusCode::PERMANENT_REDIRECT) {
+        response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("max-age=3600"));
+    }
     response
 }

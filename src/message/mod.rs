@@ -2,6 +2,7 @@
 
 pub(crate) mod answer;
 pub(crate) mod conditions;
+pub(crate) mod fields;
 pub(crate) mod link;
 
 use http::header::HOST;

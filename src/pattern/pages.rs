@@ -15,7 +15,7 @@ const PARAMETER: &[u8] = b"//";
 /// A record's value, and the length of its key.
 const HEAD: usize = 4 + 2;
 
-/// Pages, each carrying a number. Any of a page's four spellings stands for all of them.
+/// Pages, each carrying a number.
 ///
 /// A page with a query is a chain of records: the page's, and one for each parameter in order,
 /// each keyed by the record before it. So a list of `/get.php?id=…` lines is not searched line by line.
@@ -39,22 +39,32 @@ impl PageSet {
         self.index.reserve(pages, |&at| self.hasher.hash_one(record(&self.records, at).1));
     }
 
-    /// A target with a query matches only the requests that have all its parameters.
-    pub(crate) fn insert(&mut self, target: &str, value: u32) -> Result<(), Full> {
+    /// Keys a target by [`CleanPath::page`], so that any of its four spellings stands for all.
+    pub(crate) fn insert_page(&mut self, target: &str, value: u32) -> Result<(), Full> {
         let (path, query) = split_target(target);
-        let mut key = Buffer::from_slice(CleanPath::new(path).page());
-        for parameter in Query::new(query).parameters() {
+        self.insert(CleanPath::new(path).page(), Query::new(query).parameters(), value)
+    }
+
+    /// It matches only the requests that have all of `needed`, which is sorted.
+    pub(crate) fn insert(
+        &mut self,
+        page: &[u8],
+        needed: &[Parameter<'_>],
+        value: u32,
+    ) -> Result<(), Full> {
+        let mut key = Buffer::from_slice(page);
+        for parameter in needed {
             key = parameter_key(self.add(&key, LEADS_ON)?, parameter);
         }
         self.add(&key, value).map(drop)
     }
 
     /// Reports the value of each page that matches.
-    pub(crate) fn matches(&self, path: &CleanPath, query: &Query<'_>, mut found: impl FnMut(u32)) {
+    pub(crate) fn matches(&self, page: &[u8], query: &Query<'_>, mut found: impl FnMut(u32)) {
         if self.index.is_empty() {
             return;
         }
-        for (at, value) in self.under(path.page()) {
+        for (at, value) in self.under(page) {
             if value == LEADS_ON {
                 self.follow(at, query.parameters(), &mut found)
             } else {

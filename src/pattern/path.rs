@@ -18,7 +18,7 @@ pub(crate) type Buffer = SmallVec<[u8; 256]>;
 
 /// All that could end a path, or a URL inside a header. `,` and `;` are legal in a path, but
 /// careless `Link` parsers split on them.
-const UNSAFE_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC
+pub(super) const UNSAFE_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'/')
     .remove(b'-')
     .remove(b'.')
@@ -110,6 +110,11 @@ impl CleanPath {
         Self(clean)
     }
 
+    /// The path of a file in a site's folder.
+    pub(crate) fn of_file(name: &[u8]) -> Self {
+        Self(std::iter::once(&b'/').chain(name).copied().collect())
+    }
+
     pub(crate) fn as_bytes(&self) -> &[u8] {
         &self.0
     }
@@ -190,15 +195,25 @@ pub(crate) struct Address {
     pub(crate) is_plain_http: bool,
 }
 
+impl std::fmt::Display for Address {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let scheme = if self.is_plain_http { "http" } else { "https" };
+        self.host.iter().try_for_each(|host| write!(f, "{scheme}://{host}"))?;
+        f.write_str(&self.target)
+    }
+}
+
 impl Address {
+    pub(crate) fn path(target: String) -> Self {
+        Self { host: None, target, is_plain_http: false }
+    }
     /// `None` unless `text` starts with `/` or is an HTTP or HTTPS URL.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         const NOT_SENT_RAW: &AsciiSet =
             &percent_encoding::CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
         if text.starts_with('/') {
             let target = text.split('#').next().unwrap_or(text);
-            let target = percent_encode(target.as_bytes(), NOT_SENT_RAW).to_string();
-            return Some(Self { host: None, target, is_plain_http: false });
+            return Some(Self::path(percent_encode(target.as_bytes(), NOT_SENT_RAW).to_string()));
         }
         let url =
             url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;

@@ -225,7 +225,7 @@ fn cleaning_a_path_twice_changes_nothing() {
 fn a_listed_page_covers_its_spellings_and_needs_its_parameters() {
     let mut pages = PageSet::default();
     for (target, line) in ["/cv/index.html", "/get.php?id=7&v=a+b", "/"].into_iter().zip(1..) {
-        pages.insert(target, line).unwrap();
+        pages.insert_page(target, line).unwrap();
     }
     for (target, expected) in [
         ("/cv", vec![1]),
@@ -237,7 +237,7 @@ fn a_listed_page_covers_its_spellings_and_needs_its_parameters() {
         ("/index.html", vec![3]),
     ] {
         let ((path, query), mut lines) = (split_target(target), Vec::new());
-        pages.matches(&CleanPath::new(path), &Query::new(query), |line| lines.push(line));
+        pages.matches(CleanPath::new(path).page(), &Query::new(query), |line| lines.push(line));
         assert_eq!(lines, expected, "{target}");
     }
 }

@@ -1,7 +1,8 @@
 //! The lines of a `_headers` file: a path, and then `Name: value` for each of its headers.
 
-use super::{Fault, Platform};
+use super::{Fault, Platform, route};
 use crate::pattern::mistake::Mistake;
+use crate::pattern::template::UrlPattern;
 
 /// A path or URL, and the lines below it.
 #[derive(Debug)]
@@ -17,6 +18,37 @@ pub(crate) struct Field<'a> {
     pub(crate) name: &'a str,
     /// `None` for Cloudflare's `! Name`, which takes back what earlier blocks gave.
     pub(crate) value: Option<&'a str>,
+}
+
+impl Field<'_> {
+    /// Whether it asks for a password. Such a line is never sent, and never quoted.
+    pub(crate) fn is_guard(&self) -> bool {
+        self.name.eq_ignore_ascii_case(GUARD)
+    }
+}
+
+const GUARD: &str = "basic-auth";
+
+/// Each `Basic-Auth` line, with what it guards. A line that was meant as a path counts as one,
+/// and with no path above it the whole site is guarded.
+pub(crate) fn guards(text: &str) -> Vec<(usize, UrlPattern)> {
+    let (mut guards, mut route) = (Vec::new(), "/*");
+    for (line, text) in super::lines(text) {
+        if is_guard(text) {
+            guards.push((line, route::guard(route)));
+        } else if text.starts_with('/') || is_url(text) || is_slashless_path(text) {
+            route = text;
+        }
+    }
+    guards
+}
+
+fn is_guard(line: &str) -> bool {
+    line.split([':', '=', ' ', '\t']).next().is_some_and(|name| name.eq_ignore_ascii_case(GUARD))
+}
+
+fn is_slashless_path(line: &str) -> bool {
+    line.contains(['/', '*']) && !line.contains(|c: char| c.is_whitespace() || c == ':')
 }
 
 /// Indentation means nothing to either host, and a line that they skip does not end its block.
@@ -36,6 +68,7 @@ pub(crate) fn parse<'a>(
                 block.fields.push(field);
                 continue;
             }
+            _ if is_guard(text) => continue,
             (Ok(_), None) => Mistake::new(
                 format!("`{text}` does nothing, as no path comes before it"),
                 "`/*` was probably meant",
@@ -71,7 +104,7 @@ fn field(line: usize, text: &str, platform: Platform) -> Result<Field<'_>, Mista
         }
         Some((_, Some(""))) => ("has no value", "give it one, on the same line".into()),
         Some((name, value)) => return Ok(Field { line, name: name.trim(), value }),
-        None if text.contains(['/', '*']) && !text.contains(char::is_whitespace) => {
+        None if is_slashless_path(text) => {
             ("is no path, so what follows belongs to the one above", format!("write `/{text}`"))
         }
         None => ("is neither a path nor a header", "write each `Name: value` on one line".into()),

@@ -1,6 +1,8 @@
 //! The settings files of Netlify and Cloudflare Pages, read as each of those hosts reads them.
 
 pub(crate) mod headers;
+pub(crate) mod redirects;
+pub(crate) mod route;
 
 use crate::pattern::mistake::Mistake;
 
@@ -21,7 +23,7 @@ pub(crate) struct Fault {
 }
 
 /// The lines that are neither blank nor comments, trimmed, each after its number.
-fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let lines = (1..).zip(text.lines().map(str::trim));
     lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }

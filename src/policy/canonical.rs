@@ -1,11 +1,9 @@
 //! A site's `canonical` entries.
 
-use smallvec::SmallVec;
-
 use super::outline::CanonicalOutline;
-use crate::pattern::narrow::Narrower;
 use crate::pattern::path::CleanPath;
-use crate::pattern::template::{PathTemplate, UrlTemplate};
+use crate::pattern::query::Query;
+use crate::pattern::template::{PathTemplate, TemplateIndex, UrlTemplate};
 use crate::pattern::tree::GlobTree;
 
 #[derive(Debug)]
@@ -27,18 +25,18 @@ pub(crate) struct Canonical {
 #[derive(Debug)]
 pub(super) struct Canonicals {
     rules: Vec<CanonicalRule>,
-    narrower: Narrower,
+    index: TemplateIndex,
     except: GlobTree<usize>,
 }
 
 impl Canonicals {
     pub(super) fn new(rules: Vec<CanonicalRule>, outlines: &[CanonicalOutline]) -> Self {
-        let literals: Vec<_> = rules.iter().map(|rule| rule.from.literals()).collect();
+        let index = TemplateIndex::new(rules.iter().map(|rule| (&rule.from, &[][..])));
         let except = outlines
             .iter()
             .zip(0..)
             .flat_map(|(it, at)| it.except.iter().map(move |glob| (&glob.value, false, at)));
-        Self { narrower: Narrower::new(&literals), except: GlobTree::new(except), rules }
+        Self { index, except: GlobTree::new(except), rules }
     }
 
     /// What the first entry that matches makes of `path`.
@@ -46,13 +44,15 @@ impl Canonicals {
         if self.rules.is_empty() {
             return None;
         }
-        let mut candidates = SmallVec::<[usize; 16]>::new();
-        self.narrower.candidates(path.as_bytes(), |position| candidates.push(position));
+        let mut candidates = self.index.candidates(path.as_bytes(), &Query::new(None));
         self.except.matches(path, |excepted| candidates.retain(|position| *position != excepted));
-        candidates.sort_unstable();
         candidates.into_iter().find_map(|entry| {
             let rule = &self.rules[entry];
-            Some(Canonical { url: rule.from.rewrite(path, &rule.to)?, entry, line: rule.line })
+            Some(Canonical {
+                url: rule.to.fill(&rule.from.captures(path.as_bytes())?)?,
+                entry,
+                line: rule.line,
+            })
         })
     }
 }

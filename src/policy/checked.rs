@@ -4,6 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::hosting::folder::SiteFolder;
+use super::ids::BySite;
 use super::outline::Outline;
 use super::{Policy, compile, lint};
 use crate::config::code::Code;
@@ -11,7 +13,7 @@ use crate::config::diagnostic::Severity;
 use crate::config::document::{Document, LARGEST_POLICY_MIB};
 use crate::config::files::Files;
 use crate::config::report::Report;
-use crate::config::settings::Settings;
+use crate::config::settings::{Settings, SiteSettings};
 use crate::config::source::{ReadError, Source};
 
 /// All that was made of a policy file. It is whole only if its report has no error.
@@ -21,6 +23,8 @@ pub(crate) struct Checked {
     pub(crate) settings: Settings,
     pub(crate) outline: Outline,
     pub(crate) document: Document,
+    /// Each is `None` until [`Self::open_folders`] finds it.
+    pub(crate) folders: BySite<Option<SiteFolder>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -57,6 +61,23 @@ impl Checked {
         Self::parse_in(Source::new("policy", text), Path::new(""), &Files::default())
     }
 
+    /// Reads the rules in each `root` that is there. What is wrong with them refuses no policy.
+    /// `before` has the last good text of a file that cannot be read now.
+    pub(crate) fn open_folders(&mut self, before: &[Arc<SiteFolder>], report: &mut Report) {
+        for (site, settings) in self.policy.sites.keys().zip(&self.settings.sites) {
+            let SiteSettings::Root(root) = settings else { continue };
+            let before =
+                before.iter().map(|it| &**it).find(|it| it.root.path.value == root.path.value);
+            self.folders[site] =
+                SiteFolder::load(&self.policy, site, root, before, &self.document.files, report);
+        }
+    }
+
+    /// What only the files in the folders can show.
+    pub(crate) fn lint_folders(&self, report: &mut Report) {
+        lint::run_on_folders(self, report);
+    }
+
     fn parse_in(source: Source, folder: &Path, files: &Files) -> (Option<Self>, Report) {
         let source = Arc::new(source);
         let mut report = Report::new(Arc::clone(&source));
@@ -64,7 +85,13 @@ impl Checked {
             let settings = Settings::new(&document, &mut report);
             let (policy, outline) = compile::policy(&document, &mut report);
             lint::run(&policy, &outline, &document, &mut report);
-            Self { policy, settings, outline, document }
+            Self {
+                folders: policy.sites.iter().map(|_| None).collect(),
+                policy,
+                settings,
+                outline,
+                document,
+            }
         });
         (checked, report)
     }

@@ -7,12 +7,17 @@ use smallvec::SmallVec;
 
 use super::canonical::Canonical;
 use super::edit::validators::Marker;
+use super::hosting::platform_headers::CitedEdit;
+use super::hosting::redirect::{Choice, leads_to};
+use super::ids::RuleId;
 use super::robots::GeneratedRobots;
 use super::selected::SelectedRules;
 use super::visit::{Scheme, Visit};
 use super::{Policy, Site, matcher};
+use crate::config::source::Cited;
 use crate::pattern::host::split_port;
 use crate::pattern::media::Ending;
+use crate::pattern::path::CleanPath;
 
 /// All that a policy does to one request. It holds no more of the policy than it needs, so a
 /// request that waits does not keep a replaced one in memory.
@@ -20,7 +25,15 @@ use crate::pattern::media::Ending;
 pub(crate) struct Decision {
     /// `None` where the origin or the folder answers.
     pub(crate) answer: Option<Answer>,
-    /// `/robots.txt` gets no rule.
+    /// The entry that takes the request away from its own content.
+    pub(crate) action: Option<Box<Action>>,
+    /// The one that does so instead if the folder has no file for it.
+    pub(super) if_missing: Option<Box<Action>>,
+    /// The response is in place of a missing file.
+    pub(super) is_stand_in: bool,
+    /// What the folder's `_headers` gives it.
+    pub(crate) platform_edits: Vec<CitedEdit>,
+    /// `/robots.txt` gets no tag and no canonical.
     pub(crate) is_robots_txt: bool,
     /// The rules whose paths and query match. The response's type settles which of them apply.
     pub(crate) rules: SelectedRules,
@@ -33,6 +46,21 @@ pub(crate) struct Decision {
     pub(super) marker: Option<Marker>,
     /// The client holds the rest of the response, so a 206 may leave out its type.
     pub(super) resumes: bool,
+}
+
+/// What a redirect, a `gone` entry or a guard does to one request.
+#[derive(Debug)]
+pub(crate) struct Action {
+    pub(crate) status: StatusCode,
+    /// A Location, or the page to serve in place. Empty for neither.
+    pub(crate) to: String,
+    pub(crate) cited: Cited,
+}
+
+impl Action {
+    fn refusing(status: StatusCode, cited: &Cited) -> Box<Self> {
+        Box::new(Self { status, to: String::new(), cited: cited.clone() })
+    }
 }
 
 /// A response that crawlgate makes itself.
@@ -48,37 +76,121 @@ pub(crate) enum Answer {
 }
 
 impl Policy {
-    /// Allocates only for a canonical or a redirect.
+    /// Allocates only for a canonical, a redirect or a platform's headers.
     pub(crate) fn decide(&self, visit: &Visit<'_>) -> Decision {
         let (site, target) = (&self.sites[visit.site], &visit.target);
         if target.is_too_long() {
             return Decision::answering(StatusCode::URI_TOO_LONG);
         }
         let mut decision = Decision {
-            answer: to_https(site, visit).or_else(|| by_robots(site, visit)),
+            answer: to_https(site, visit),
             is_robots_txt: target.path.is_robots_txt(),
+            policy_etags: site.policy_etags,
+            ending: Ending::of(target.path.as_bytes()),
             ..Decision::default()
         };
-        if decision.is_robots_txt {
-            return decision;
+        self.select(visit, &target.path, &mut decision);
+        if let Some(folder) = visit.folder {
+            decision.platform_edits = folder.headers.edits(visit.asked());
         }
-        // `/cv.html.gz` is `/cv.html` to whoever unpacks it, so it gets that page's rules as well.
-        let unpacked = target.path.unpacked();
-        let mut ids = SmallVec::new();
-        for path in std::iter::once(&target.path).chain(&unpacked) {
-            let (matchers, sitewide) =
-                ([&site.matcher, &self.shared], &mut decision.rules.sitewide);
-            matcher::collect(matchers, &self.rules, path, &target.query, &mut ids, sitewide);
-            decision.canonical = decision.canonical.or_else(|| site.canonicals.of(path));
+        if decision.answer.is_none() {
+            self.route(visit, &mut decision);
         }
-        ids.sort_unstable();
-        ids.dedup();
-        decision.rules.single.extend(ids.iter().map(|&id| Arc::clone(&self.rules[id])));
-        decision.drops_origin_tags = site.drops_origin_tags;
-        decision.policy_etags = site.policy_etags;
-        decision.ending = Ending::of(target.path.as_bytes());
         decision
     }
+
+    /// Finds the rules and the canonical of `path`.
+    fn select(&self, visit: &Visit<'_>, path: &CleanPath, decision: &mut Decision) {
+        let (site, rules) = (&self.sites[visit.site], &mut decision.rules);
+        let mut ids = SmallVec::new();
+        let mut collect = |path, ids: &mut SmallVec<[RuleId; 8]>| {
+            matcher::collect(
+                [&site.matcher, &self.shared],
+                &self.rules,
+                path,
+                &visit.target.query,
+                ids,
+                &mut rules.sitewide,
+            );
+        };
+        // `/cv.html.gz` is `/cv.html` to whoever unpacks it, so it is hidden or gone as that page is.
+        let unpacked = path.unpacked();
+        if let Some(unpacked) = &unpacked {
+            collect(unpacked, &mut ids);
+            ids.retain(|id| self.rules[*id].effect.fields.is_empty());
+        }
+        collect(path, &mut ids);
+        ids.sort_unstable();
+        ids.dedup();
+        for rule in ids.iter().map(|&id| Arc::clone(&self.rules[id])) {
+            if rule.is_tag() { rules.single.push(rule) } else { rules.others.push(rule) }
+        }
+        if decision.is_robots_txt {
+            (rules.single, rules.sitewide) = Default::default();
+            return;
+        }
+        decision.canonical = site.canonicals.of(path).or_else(|| site.canonicals.of(&unpacked?));
+        decision.drops_origin_tags = site.drops_origin_tags;
+    }
+
+    /// Settles whether anything answers in place of the site's content.
+    fn route(&self, visit: &Visit<'_>, decision: &mut Decision) {
+        let site = &self.sites[visit.site];
+        if let Some((base, cited)) = &site.redirect_to {
+            return decision.take(to_other_site(base, cited, visit));
+        }
+        decision.answer = by_robots(site, visit);
+        if decision.answer.is_some() {
+            return;
+        }
+        let mut choice = Choice {
+            always: guard(visit, &visit.target.path).or_else(|| decision.gone()),
+            if_missing: None,
+        };
+        site.redirects.choose(visit, &mut choice);
+        visit.folder.inspect(|folder| folder.redirects.choose(visit, &mut choice));
+        decision.if_missing = choice.if_missing;
+        choice.always.into_iter().for_each(|action| decision.take(action));
+    }
+
+    /// What keeps a file from being served under another URL than its own.
+    pub(super) fn bars_file(&self, visit: &Visit<'_>, path: &CleanPath) -> Option<Box<Action>> {
+        guard(visit, path).or_else(|| {
+            let mut decision = self.sites[visit.site].has_gone.then(Decision::default)?;
+            self.select(visit, path, &mut decision);
+            decision.gone()
+        })
+    }
+}
+
+/// A guard holds for every spelling of a page, and for its packed twins.
+pub(super) fn guard(visit: &Visit<'_>, path: &CleanPath) -> Option<Box<Action>> {
+    let folder = visit.folder.filter(|it| it.has_guards())?;
+    let unpacked = path.unpacked();
+    let mut spellings =
+        std::iter::once(path).chain(&unpacked).flat_map(|it| [it.as_bytes(), it.page()]);
+    spellings
+        .find_map(|path| folder.guard(path))
+        .map(|cited| Action::refusing(StatusCode::FORBIDDEN, cited))
+}
+
+fn to_other_site(base: &str, cited: &Cited, visit: &Visit<'_>) -> Box<Action> {
+    let (target, to) = (&visit.target, format!("{base}{}", visit.target.as_sent()));
+    let refusal = match () {
+        // Anything else after the host would become part of it.
+        () if !target.raw_path.starts_with('/') => StatusCode::BAD_REQUEST,
+        () if target.is_acme_challenge() => StatusCode::NOT_FOUND,
+        // A site that takes every host can be asked for the very one that it redirects to.
+        () if leads_to(&to, visit, &target.path) => StatusCode::MISDIRECTED_REQUEST,
+        () => {
+            return Box::new(Action {
+                status: StatusCode::MOVED_PERMANENTLY,
+                to,
+                cited: cited.clone(),
+            });
+        }
+    };
+    Action::refusing(refusal, cited)
 }
 
 fn to_https(site: &Site, visit: &Visit<'_>) -> Option<Answer> {
@@ -107,6 +219,22 @@ fn by_robots(site: &Site, visit: &Visit<'_>) -> Option<Answer> {
 }
 
 impl Decision {
+    /// Where there is no folder to serve a page from, an action's status is all that is left of it.
+    pub(super) fn take(&mut self, action: Box<Action>) {
+        self.answer = match action.status {
+            StatusCode::OK => None,
+            status if status.is_redirection() => {
+                Some(Answer::Redirect { status, location: action.to.clone() })
+            }
+            status => Some(Answer::Status(status)),
+        };
+        self.action = Some(action);
+    }
+
+    fn gone(&self) -> Option<Box<Action>> {
+        let cited = self.rules.others.iter().find_map(|rule| rule.gone.as_deref())?;
+        Some(Action::refusing(StatusCode::GONE, cited))
+    }
     /// For a request that no rule is asked about.
     pub(crate) fn answering(status: StatusCode) -> Self {
         Self { answer: Some(Answer::Status(status)), ..Self::default() }

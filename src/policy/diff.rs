@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::checked::Checked;
+use super::decision::Action;
 use super::examples::{Example, Examples};
 use super::ids::SiteId;
 use super::verdict::{Indexing, Verdict};
@@ -220,7 +221,9 @@ fn verdict<'a>(
     example: &'a Example,
     crawler: &str,
 ) -> Verdict<'a> {
-    checked.policy.judge(&Visit::by(crawler, site, &example.target), example.media_type.as_deref())
+    let (host, folder) = (&checked.policy.sites[site].host, checked.folders[site].as_ref());
+    let visit = Visit { host, folder, ..Visit::by(crawler, site, &example.target) };
+    checked.policy.judge(&visit, example.media_type.as_deref())
 }
 
 fn standing(side: (&Checked, SiteId), example: &Example, crawler: &str) -> String {
@@ -233,7 +236,7 @@ fn standing(side: (&Checked, SiteId), example: &Example, crawler: &str) -> Strin
 }
 
 /// What every client is sent, each part under its name.
-fn sent((checked, site): (&Checked, SiteId), example: &Example) -> [(&'static str, String); 5] {
+fn sent((checked, site): (&Checked, SiteId), example: &Example) -> [(&'static str, String); 7] {
     let verdict = verdict((checked, site), example, "*");
     let lines: Vec<_> = verdict.tags().collect();
     // It is the same for every URL, so only the home page shows it.
@@ -260,7 +263,35 @@ fn sent((checked, site): (&Checked, SiteId), example: &Example) -> [(&'static st
             std::iter::once("generated".to_owned()).chain(lines).collect::<Vec<_>>().join("; ")
         }
     };
+    let described =
+        |action: &Action| format!("{} {}", action.status.as_u16(), action.to).trim_end().to_owned();
+    // With no folder at hand, an entry for missing files is still open.
+    let if_missing = verdict
+        .decision
+        .if_missing
+        .as_deref()
+        .map(|it| format!("{} if there is no file", described(it)));
+    let answers: Vec<_> =
+        if_missing.into_iter().chain(verdict.decision.action.as_deref().map(described)).collect();
+    let headers = verdict.headers().into_iter().map(|(name, lines)| {
+        let lines: Vec<_> =
+            lines.iter().map(|line| String::from_utf8_lossy(line.as_bytes())).collect();
+        if lines.is_empty() {
+            format!("no {name}")
+        } else {
+            format!("{name}: {}", lines.join(", "))
+        }
+    });
     [
+        (
+            "answer",
+            if answers.is_empty() {
+                "the site's content".to_owned()
+            } else {
+                answers.join(", else ")
+            },
+        ),
+        ("headers", or_none(headers.collect::<Vec<_>>().join("; "))),
         ("X-Robots-Tag", or_none(lines.join("; "))),
         ("canonical", or_none(verdict.canonical().unwrap_or_default().to_owned())),
         ("plain HTTP", over_http.unwrap_or_default().to_owned()),

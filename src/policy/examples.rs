@@ -61,6 +61,23 @@ impl Examples {
                     .extend(glob.plainest().map(|path| (identity((sample, &glob.value)), path)));
             }
         }
+        let folder = checked.folders[site].as_ref();
+        let redirects = checked.policy.sites[site]
+            .redirects
+            .all
+            .iter()
+            .chain(folder.iter().flat_map(|it| &it.redirects.all));
+        for from in
+            redirects.map(|it| &it.rule.from).chain(folder.iter().flat_map(|it| it.routes()))
+        {
+            let [plain, deep] = [FILLER, "7Zq/8Zq"].map(|deep| from.sample(FILLER, deep).target);
+            // Of a long list, the single pages cross nothing that they do not show alone.
+            examples
+                .seeds
+                .extend((!from.names().is_empty()).then(|| (identity(&plain), plain.clone())));
+            examples.add([plain, deep]);
+        }
+        examples.add(outline.redirect_exceptions.iter().flatten().flat_map(|glob| around(glob)));
         let mut seen = HashSet::default();
         let groups =
             checked.policy.sites[site].robots.iter().flat_map(|robots| robots.file.groups());

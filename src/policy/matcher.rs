@@ -48,7 +48,8 @@ impl Matcher {
         let indexed = |at: RuleId| {
             rules[at].query.as_deref().filter(|it| it.can_be_indexed() || has_no_path(at))
         };
-        let is_sitewide = |at: &RuleId| has_no_path(*at) && rules[*at].query.is_none();
+        let is_sitewide =
+            |at: &RuleId| has_no_path(*at) && rules[*at].query.is_none() && rules[*at].is_tag();
         let sitewide: Vec<_> = range.clone().filter(is_sitewide).collect();
         let sitewide = (sitewide.len() > FEW).then(|| Arc::new(Sitewide::new(sitewide, rules)));
         let is_found_elsewhere = |at: RuleId| {
@@ -90,7 +91,7 @@ pub(super) fn collect(
     for matcher in matchers {
         matcher.globs.matches(path, |hit| hits.push(hit));
         let listed = |rule| hits.push(Hit { rule: RuleId::from(rule as usize), selects: true });
-        matcher.pages.matches(path, query, listed);
+        matcher.pages.matches(path.page(), query, listed);
         named.extend(matcher.queries.holding(query));
     }
     named.sort_unstable();

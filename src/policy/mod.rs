@@ -10,6 +10,7 @@ pub(crate) mod diff;
 mod edit;
 #[cfg(feature = "cli")]
 mod examples;
+pub(crate) mod hosting;
 pub(crate) mod ids;
 mod lint;
 mod matcher;
@@ -28,6 +29,7 @@ use annotate_snippets::Renderer;
 
 use self::canonical::Canonicals;
 use self::checked::{Checked, Unreadable};
+use self::hosting::redirect::Redirects;
 use self::ids::{ByRule, BySite, SiteId};
 use self::matcher::Matcher;
 use self::robots::GeneratedRobots;
@@ -35,6 +37,7 @@ use self::rule::TagRule;
 use crate::config::diagnostic::Diagnostic;
 use crate::config::files::Files;
 use crate::config::report::Report;
+use crate::config::source::Cited;
 use crate::pattern::host::HostTable;
 
 /// A policy that has loaded and passed every check.
@@ -77,6 +80,14 @@ pub(crate) struct Site {
     redirect_https: bool,
     matcher: Matcher,
     canonicals: Canonicals,
+    /// One of its hosts, for a page that is named by its path. Empty where none is known.
+    host: String,
+    /// With no final slash.
+    pub(crate) redirect_to: Option<(String, Cited)>,
+    pub(crate) redirects: Redirects,
+    has_gone: bool,
+    /// Paths and queries. A deploy's own rules are held to them too.
+    must_index: Vec<String>,
 }
 
 /// Why a policy did not load.

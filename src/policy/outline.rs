@@ -43,6 +43,8 @@ pub(crate) struct SiteOutline {
     /// Absolute URLs.
     pub(crate) sitemaps: Vec<At<String>>,
     pub(crate) canonicals: Vec<CanonicalOutline>,
+    /// Each redirect entry's `except`.
+    pub(crate) redirect_exceptions: Vec<Vec<At<Glob>>>,
     /// A robots entry was partly refused, so no lint may rest on the site's bans.
     pub(crate) may_overban: bool,
 }
@@ -51,6 +53,8 @@ pub(crate) struct SiteOutline {
 pub(crate) struct CanonicalOutline {
     /// A path that `from` matches.
     pub(crate) sample: At<String>,
+    /// Another, as unlike it as can be.
+    pub(crate) deep_sample: String,
     pub(crate) except: Vec<At<Glob>>,
 }
 
@@ -77,7 +81,7 @@ impl RuleOutline {
 
     /// Its `paths_file`, if it has one that could be read.
     pub(crate) fn list<'a>(&self, document: &'a Document) -> Option<&'a Source> {
-        document.lists.get(self.list.as_ref()?)
+        document.lists.get(self.list.as_ref()?).map(|list| &**list)
     }
 }
 

@@ -1,4 +1,4 @@
-//! One compiled `tag` entry: what must hold besides the path, and what it then sends.
+//! One compiled `tag`, `header` or `gone` entry: what must hold besides the path, and what it does.
 
 use std::sync::Arc;
 
@@ -7,6 +7,8 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::ids::RuleId;
+use crate::config::source::Cited;
+use crate::message::fields::FieldEdit;
 use crate::pattern::media::{Media, TypePattern};
 use crate::pattern::path::join_target;
 use crate::pattern::query::QueryRule;
@@ -23,6 +25,8 @@ pub(crate) struct TagRule {
     pub(crate) query: Option<Box<QueryRule>>,
     /// Shared by the rules that do the same, so that a long policy's hot data stays small.
     pub(crate) effect: Arc<Effect>,
+    /// For a `gone` entry, where it is written.
+    pub(crate) gone: Option<Box<Cited>>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -32,11 +36,16 @@ pub(crate) struct Effect {
     pub(crate) tags: TagSet,
     /// `tags` as header lines.
     pub(crate) lines: Vec<HeaderValue>,
+    /// What a `header` entry does.
+    pub(crate) fields: Vec<FieldEdit>,
     /// Stands for all of the above in ETags, so it must not change between releases or machines.
     pub(crate) digest: u64,
 }
 
 impl TagRule {
+    pub(crate) fn is_tag(&self) -> bool {
+        self.gone.is_none() && self.effect.fields.is_empty()
+    }
     /// A path with the query that this rule needs, if it needs one.
     pub(super) fn target(&self, path: &str) -> String {
         join_target(path, self.query.as_ref().and_then(|query| query.samples().next()).as_deref())
@@ -65,7 +74,15 @@ impl Effect {
         names.sort_unstable();
         names.dedup();
         let digest = xxh3_64(format!("{}\n{}", names.join(" "), lines.join("\n")).as_bytes());
-        Self { types, lines: header_values(lines), tags, digest }
+        Self { types, lines: header_values(lines), tags, fields: Vec::new(), digest }
+    }
+
+    pub(super) fn editing(self, fields: Vec<FieldEdit>) -> Self {
+        Self {
+            digest: fields.iter().fold(self.digest, |hash, edit| edit.digest(hash)),
+            fields,
+            ..self
+        }
     }
 
     /// `media` is `None` for a response that is not a success, where no type holds.

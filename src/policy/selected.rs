@@ -18,6 +18,8 @@ pub(crate) struct SelectedRules {
     pub(super) single: SmallVec<[Arc<TagRule>; 4]>,
     /// More of them, where a site has many with no path.
     pub(super) sitewide: SmallVec<[Arc<Sitewide>; 2]>,
+    /// The `header` and `gone` entries, in the policy's order.
+    pub(crate) others: SmallVec<[Arc<TagRule>; 2]>,
 }
 
 /// The rules that one response gets.
@@ -29,21 +31,21 @@ pub(crate) struct AppliedRules {
 
 impl SelectedRules {
     pub(super) fn is_empty(&self) -> bool {
-        self.single.is_empty() && self.sitewide.is_empty()
+        self.single.is_empty() && self.sitewide.is_empty() && self.others.is_empty()
     }
 
-    /// Some perhaps twice.
+    /// Of the tag rules, some perhaps twice.
     pub(crate) fn ids(&self) -> impl Iterator<Item = RuleId> {
         let sitewide = self.sitewide.iter().flat_map(|it| &it.rules).copied();
         self.single.iter().map(|rule| rule.id).chain(sitewide)
     }
 
     pub(super) fn depend_on_type(&self) -> bool {
-        self.single.iter().any(|rule| !rule.effect.types.is_empty())
+        self.single.iter().chain(&self.others).any(|rule| !rule.effect.types.is_empty())
             || self.sitewide.iter().any(|it| it.depends_on_type())
     }
 
-    /// What they do, with their names and order no part of it.
+    /// What the tag rules do, with their names and order no part of it.
     pub(super) fn digests(&self) -> impl Iterator<Item = u64> {
         let single = self.single.iter().map(|rule| rule.effect.digest);
         single.chain(self.sitewide.iter().map(|it| it.digest))

@@ -1,7 +1,7 @@
 //! What one crawler makes of one URL: the decision and its edits, put together with robots.txt.
 
 use http::header::{CONTENT_TYPE, LINK};
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use serde::Serialize;
 
 use super::Policy;
@@ -9,11 +9,13 @@ use super::decision::{Answer, Decision};
 use super::ids::{RuleId, SiteId};
 use super::robots::Written;
 use super::selected::AppliedRules;
-use super::visit::{Scheme, Visit};
+use super::visit::Visit;
+use crate::config::source::Cited;
 use crate::pattern::media;
-use crate::pattern::path::Address;
+use crate::pattern::path::{self, Address};
 use crate::robots::rules::Rule;
 use crate::tags::X_ROBOTS_TAG;
+use crate::tags::set::TagSet;
 
 /// How a URL can appear in search.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -26,6 +28,10 @@ pub enum Indexing {
     Noindex,
     /// It is banned, so it shows no header, and can still be listed from links to it.
     UrlOnly,
+    /// It redirects, so its target is listed in its place.
+    Redirect,
+    /// An entry or a guard answers it with an error, such as 410.
+    Gone,
 }
 
 /// Why a URL has no verdict.
@@ -50,12 +56,14 @@ pub struct Verdict<'a> {
     /// The type that the response was taken to have.
     pub(crate) media_type: &'a str,
     /// The response's, once edited.
-    fields: HeaderMap,
+    pub(crate) fields: HeaderMap,
     pub(crate) applied: AppliedRules,
     crawlable: Option<bool>,
     pub(crate) robots_rule: Option<&'a Rule<Written>>,
     /// The first rule that keeps the page out of this crawler's index.
     pub(crate) noindex_rule: Option<RuleId>,
+    /// The line of the folder's `_headers` that does.
+    pub(crate) hiding_line: Option<Cited>,
 }
 
 impl Policy {
@@ -77,7 +85,7 @@ impl Policy {
     /// If `url` is none, or leads to no one site.
     pub fn verdict(&self, url: &str, crawler: &str) -> Result<Verdict<'_>, UrlError> {
         let address = Address::parse(url).ok_or_else(|| UrlError::Malformed(url.to_owned()))?;
-        Ok(self.judge(&Visit::to(&address, self.locate(&address)?, crawler), None))
+        Ok(self.judge(&self.visit(&address, self.locate(&address)?, None, crawler), None))
     }
 
     /// The site that serves an address.
@@ -96,9 +104,17 @@ impl Policy {
         visit: &Visit<'_>,
         media_type: Option<&'a str>,
     ) -> Verdict<'a> {
-        let (decision, crawler) = (self.decide(visit), visit.agent.as_name());
+        let (mut decision, crawler) = (self.decide(visit), visit.agent.as_name());
+        let in_place = self.consult_folder(visit, &mut decision);
         let media_type = media_type
-            .or_else(|| media::of_page(decision.ending.extension()))
+            .or_else(|| {
+                media::of_page(
+                    in_place
+                        .as_deref()
+                        .and_then(path::extension)
+                        .unwrap_or(decision.ending.extension()),
+                )
+            })
             .unwrap_or("text/html");
         let mut fields = HeaderMap::new();
         if decision.rules.depend_on_type() {
@@ -111,17 +127,39 @@ impl Policy {
         let robots = self.sites[visit.site].robots.as_ref();
         let robots_rule = robots.and_then(|it| it.file.deciding(crawler, &visit.target.as_sent()));
         let crawlable = robots.map(|_| robots_rule.is_none_or(|rule| rule.allow));
-        Verdict { decision, media_type, fields, applied, crawlable, robots_rule, noindex_rule }
+        let given = decision
+            .platform_edits
+            .iter()
+            .filter(|(edit, _)| edit.name == X_ROBOTS_TAG && !decision.drops_origin_tags);
+        let hides = |line: &HeaderValue| {
+            TagSet::from_lines([String::from_utf8_lossy(line.as_bytes())]).hides_from(crawler)
+        };
+        let mut lines =
+            given.flat_map(|(edit, lines)| edit.values.iter().rev().zip(lines.iter().rev()));
+        let hiding_line = lines.find(|(line, _)| hides(line)).map(|(_, cited)| cited.clone());
+        Verdict {
+            decision,
+            media_type,
+            fields,
+            applied,
+            crawlable,
+            robots_rule,
+            noindex_rule,
+            hiding_line,
+        }
     }
-}
 
-impl<'a> Visit<'a> {
-    /// A crawler's request for an address that a person gave.
-    pub(crate) fn to(address: &'a Address, site: SiteId, crawler: &'a str) -> Self {
-        let scheme =
-            if address.is_plain_http { Scheme::Http { tls_port: None } } else { Scheme::Https };
-        let host = address.host.as_deref().unwrap_or_default();
-        Self { host, scheme, ..Self::by(crawler, site, &address.target) }
+    /// Settles the entries that depend on the folder's files, and returns the name of a page that
+    /// one serves in place. The folder's own 404s and redirects are no part of a verdict.
+    fn consult_folder(&self, visit: &Visit<'_>, decision: &mut Decision) -> Option<Vec<u8>> {
+        let (folder, answer) = (visit.folder?, decision.answer.clone());
+        let Ok(page) = self.look_up(visit, decision, |name| folder.find(name));
+        if decision.action.is_none() {
+            decision.answer = answer;
+            return None;
+        }
+        page.inspect(|page| decision.answer = Some(Answer::Status(page.status)))
+            .map(|page| page.name)
     }
 }
 
@@ -135,7 +173,14 @@ impl Verdict<'_> {
     /// How it can appear in search. An origin's own robots.txt is taken to ban nothing.
     #[must_use]
     pub fn indexing(&self) -> Indexing {
-        Indexing::new(self.crawlable == Some(false), self.noindex_rule.is_some())
+        let is_banned = self.crawlable == Some(false);
+        match self.status().filter(|_| self.decision.action.is_some() && !is_banned) {
+            Some(status) if status.is_redirection() => Indexing::Redirect,
+            Some(status) if !status.is_success() => Indexing::Gone,
+            _ => {
+                Indexing::new(is_banned, self.noindex_rule.is_some() || self.hiding_line.is_some())
+            }
+        }
     }
 
     /// The status of crawlgate's own answer. `None` where the origin or the folder decides.
@@ -158,16 +203,39 @@ impl Verdict<'_> {
         self.fields.get_all(X_ROBOTS_TAG).iter().filter_map(|line| line.to_str().ok())
     }
 
+    /// The other headers that the policy sets, each with its lines. One that it removes has none.
+    #[must_use]
+    pub fn headers(&self) -> Vec<(&HeaderName, Vec<&HeaderValue>)> {
+        let edits =
+            self.decision.header_edits(self.status().unwrap_or(StatusCode::OK), &self.fields);
+        let mut headers: Vec<(&HeaderName, _)> = Vec::new();
+        for edit in edits.into_iter().rev().filter(|edit| edit.name != X_ROBOTS_TAG) {
+            let lines: Vec<_> = self.fields.get_all(&edit.name).iter().collect();
+            // A lifetime that may not go on this response is no removal.
+            if (edit.values.is_empty() || !lines.is_empty())
+                && !headers.iter().any(|(name, _)| **name == edit.name)
+            {
+                headers.push((&edit.name, lines));
+            }
+        }
+        headers.sort_by_key(|(name, _)| name.as_str());
+        headers
+    }
+
     /// The canonical that the policy adds.
     #[must_use]
     pub fn canonical(&self) -> Option<&str> {
         let canonical = self.decision.canonical.as_ref();
-        canonical.filter(|_| self.fields.contains_key(LINK)).map(|it| it.url.as_str())
+        canonical
+            .filter(|_| {
+                self.fields.contains_key(LINK) && self.status().is_none_or(|it| it.is_success())
+            })
+            .map(|it| it.url.as_str())
     }
 
     /// Whether `enforce` gives the crawler 403.
     pub(crate) fn is_refused(&self) -> bool {
-        self.status() == Some(StatusCode::FORBIDDEN)
+        self.status() == Some(StatusCode::FORBIDDEN) && self.decision.action.is_none()
     }
 }
 

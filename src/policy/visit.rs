@@ -3,9 +3,12 @@
 use http::header::USER_AGENT;
 use http::request::Parts;
 
+use super::Policy;
+use super::hosting::folder::SiteFolder;
 use super::ids::SiteId;
 use crate::message;
-use crate::pattern::path::Target;
+use crate::pattern::path::{Address, Target};
+use crate::pattern::template::Asked;
 use crate::robots::agent::Agent;
 
 /// One request, with each of its parts worked out at most once.
@@ -17,6 +20,8 @@ pub(crate) struct Visit<'a> {
     pub(crate) scheme: Scheme,
     pub(crate) target: Target<'a>,
     pub(crate) agent: Agent<'a>,
+    /// The site's `root`, where it has one that is at hand.
+    pub(crate) folder: Option<&'a SiteFolder>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,6 +41,7 @@ impl<'a> Visit<'a> {
             scheme,
             target: Target::new(request.uri.path(), request.uri.query()),
             agent: Agent::new(request.headers.get(USER_AGENT).map_or(b"", |it| it.as_bytes())),
+            folder: None,
         }
     }
 
@@ -43,6 +49,39 @@ impl<'a> Visit<'a> {
     /// path and query.
     pub(crate) fn by(crawler: &'a str, site: SiteId, target: &'a str) -> Self {
         let (target, agent) = (Target::parse(target), Agent::new(crawler.as_bytes()));
-        Self { site, host: "", scheme: Scheme::Https, target, agent }
+        Self { site, host: "", scheme: Scheme::Https, target, agent, folder: None }
+    }
+
+    /// The request that follows a redirect on the same host. No ban is enforced on it.
+    pub(super) fn with_target<'b>(&'b self, target: Target<'b>) -> Visit<'b> {
+        Visit {
+            site: self.site,
+            host: self.host,
+            scheme: self.scheme,
+            target,
+            agent: Agent::new(b""),
+            folder: self.folder,
+        }
+    }
+
+    pub(super) fn asked(&self) -> Asked<'_, 'a> {
+        let (path, query) = (self.target.path.as_bytes(), &self.target.query);
+        Asked { is_https: self.scheme == Scheme::Https, host: self.host, path, query }
+    }
+}
+
+impl Policy {
+    /// A crawler's request for an address that a person gave.
+    pub(crate) fn visit<'a>(
+        &'a self,
+        address: &'a Address,
+        site: SiteId,
+        folder: Option<&'a SiteFolder>,
+        crawler: &'a str,
+    ) -> Visit<'a> {
+        let scheme =
+            if address.is_plain_http { Scheme::Http { tls_port: None } } else { Scheme::Https };
+        let host = address.host.as_deref().unwrap_or(&self.sites[site].host);
+        Visit { host, scheme, folder, ..Visit::by(crawler, site, &address.target) }
     }
 }

@@ -25,6 +25,7 @@ use super::observe::metrics::Metrics;
 use super::reload::{Reloader, notify, open_log};
 use super::services::Live;
 use super::services::certificates::CurrentCertificates;
+use super::services::deploys;
 use super::services::sources::Sources;
 use super::worker::Workers;
 use crate::config::files::Files;
@@ -130,6 +131,7 @@ async fn serve(
     let (requests, requested) = mpsc::channel(16);
     services.extend(control.map(|control| control.serve(requests)));
     let (mut workers, inboxes) = Workers::start(shared).await?;
+    deploys::follow(shared)?;
     let acceptor = Acceptor::new(public, inboxes, shared)?;
     shared.messages.write(Level::Info, format_args!("{announcement}{status}"));
     notify(&[NotifyState::Ready, NotifyState::Status(&status)]);

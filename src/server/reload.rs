@@ -163,15 +163,18 @@ impl Built {
 
     fn from_files(path: &Path, files: &Files, shared: &Shared) -> Self {
         // Only the settings are held while files are read, so a reload that hangs keeps no policy alive.
-        let running = Arc::clone(&shared.live.load().server);
-        let mut built =
-            Snapshot::load(path, files, Some(&running)).map_or_else(Self::failed, |loaded| {
+        let (running, folders) =
+            (Arc::clone(&shared.live.load().server), shared.live.load().folders());
+        let mut built = Snapshot::load(path, files, Some((&running, &folders))).map_or_else(
+            Self::failed,
+            |loaded| {
                 let accepted = loaded.accepted.map(|(snapshot, certificates)| {
                     let changes = snapshot.policy.changes_since(&shared.live.load_full().policy);
                     (snapshot, certificates, changes)
                 });
                 Self { accepted, log: None, diagnostics: loaded.report.render(&Renderer::styled()) }
-            });
+            },
+        );
         let current = running.access_log.as_deref();
         let wanted =
             built.accepted.as_ref().map_or(current, |it| it.0.server.access_log.as_deref());

@@ -8,6 +8,7 @@ mod pem;
 mod roots;
 
 use std::path::Path;
+use std::sync::Arc;
 
 pub(crate) use self::certificates::Certificates;
 pub(crate) use self::origins::Content;
@@ -18,6 +19,7 @@ use crate::config::report::Report;
 use crate::config::settings::ServerSettings;
 use crate::policy::Policy;
 use crate::policy::checked::{Checked, Unreadable};
+use crate::policy::hosting::folder::SiteFolder;
 use crate::policy::ids::BySite;
 
 /// Only SIGHUP or `reload` replaces it.
@@ -26,36 +28,46 @@ pub(crate) struct Snapshot {
     pub(crate) policy: Policy,
     pub(crate) server: ServerSettings,
     pub(crate) contents: BySite<Content>,
+    /// As they were at this moment.
+    pub(crate) folders: BySite<Option<SiteFolder>>,
 }
 
 /// The outcome of reading a policy for the daemon.
 #[derive(Debug)]
 pub(crate) struct Loaded {
-    /// `None` if the report has any error.
+    /// `None` if the report has any error, other than in a folder's `_redirects` or `_headers`.
     pub(crate) accepted: Option<(Snapshot, Certificates)>,
     pub(crate) report: Report,
 }
 
 impl Snapshot {
-    /// The `running` settings fix what only a restart can change.
+    /// The `running` settings fix what only a restart can change, and its folders stand in for
+    /// files that cannot be read now.
     pub(crate) fn load(
         path: &Path,
         files: &Files,
-        running: Option<&ServerSettings>,
+        running: Option<(&ServerSettings, &[Arc<SiteFolder>])>,
     ) -> Result<Loaded, Unreadable> {
         let (checked, mut report) = Checked::read(path, files)?;
-        let built = checked.map(|checked| {
+        let accepted = checked.and_then(|mut checked| {
             roots::check(&checked, path, &mut report);
-            let Checked { policy, settings, document, .. } = checked;
+            let errors = report.errors();
+            if errors == 0 {
+                checked.open_folders(running.map_or(&[], |(_, folders)| folders), &mut report);
+                checked.lint_folders(&mut report);
+            }
+            let in_folders = report.errors() - errors;
+            let Checked { policy, settings, document, folders, .. } = checked;
             let server = settings.server;
-            if let Some(running) = running {
+            if let Some((running, _)) = running {
                 refuse_restart_changes(running, &server, &document.file.server, &mut report);
             }
             let contents = origins::contents(settings.sites, &document, &mut report);
             let certificates = Certificates::load(&server.certificates, files, &mut report);
-            (Self { policy, server, contents }, certificates)
+            (report.errors() == in_folders)
+                .then_some((Self { policy, server, contents, folders }, certificates))
         });
-        Ok(Loaded { accepted: built.filter(|_| report.errors() == 0), report })
+        Ok(Loaded { accepted, report })
     }
 }
 

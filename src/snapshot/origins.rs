@@ -18,6 +18,8 @@ use crate::policy::ids::BySite;
 
 #[derive(Debug)]
 pub(crate) enum Content {
+    /// The site only redirects.
+    Nothing,
     Root(PathBuf),
     Origin(Box<OriginSettings>, Endpoint),
 }
@@ -33,13 +35,14 @@ pub(super) fn contents(
 ) -> BySite<Content> {
     let mut tls = TlsSettings::default();
     let contents = sites.into_iter().zip(&document.file.site).filter_map(|(site, (name, table))| match site {
-        SiteSettings::Root(path) => Some(Content::Root(path.value)),
+        SiteSettings::Root(root) => Some(Content::Root(root.path.value)),
         SiteSettings::Origin(origin) => {
             let is_https = origin.url.scheme() == "https";
             let tls = if is_https { Some(tls_for(&origin, &mut tls, &document.files, report)?) } else { None };
             let endpoint = Endpoint::new(&origin.url, tls);
             Some(Content::Origin(origin, endpoint))
         }
+        SiteSettings::Nothing if table.redirect_to.is_some() => Some(Content::Nothing),
         // An origin that was refused has its own error.
         SiteSettings::Nothing if table.origin.is_some() => None,
         SiteSettings::Nothing => {

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use crate::config::code::Code;
 use crate::config::report::Report;
-use crate::config::settings::{LogTarget, SiteSettings};
+use crate::config::settings::{LogTarget, RootSettings, SiteSettings};
 use crate::config::value::At;
-use crate::fetch::Folder;
 use crate::policy::checked::Checked;
+use crate::policy::hosting::lookup::is_hidden;
 
 pub(super) fn check(checked: &Checked, policy_file: &Path, report: &mut Report) {
     let (server, document) = (&checked.settings.server, &checked.document);
@@ -19,7 +19,9 @@ pub(super) fn check(checked: &Checked, policy_file: &Path, report: &mut Report) 
     let mut private = vec![("the policy", policy_file.to_owned())];
     private
         .extend(server.certificates.iter().map(|files| ("a private key", files.key.value.clone())));
-    private.extend(document.lists.keys().map(|name| ("a `paths_file`", document.path(name))));
+    private.extend(
+        document.lists.keys().map(|name| ("one of the policy's lists", document.path(name))),
+    );
     if let Some(At { span, value: LogTarget::File(log) }) = &server.access_log {
         private.push(("the access log", log.clone()));
         let place = real_place(log).filter(|_| !log.is_dir());
@@ -38,13 +40,11 @@ pub(super) fn check(checked: &Checked, policy_file: &Path, report: &mut Report) 
         private.iter().filter_map(|(what, path)| Some((what, real_place(path)?))).collect();
     server.acme_webroot.iter().for_each(|folder| drop(real_folder(folder, report)));
     for site in &checked.settings.sites {
-        let SiteSettings::Root(root) = site else { continue };
+        let SiteSettings::Root(RootSettings { path: root, .. }) = site else { continue };
         let Some(folder) = real_folder(root, report) else { continue };
         for (what, file) in &private {
-            if let Some(inside) = file
-                .strip_prefix(&folder)
-                .ok()
-                .filter(|it| !Folder::hides(it.as_os_str().as_bytes()))
+            if let Some(inside) =
+                file.strip_prefix(&folder).ok().filter(|it| !is_hidden(it.as_os_str().as_bytes()))
             {
                 report
                     .error(

@@ -183,7 +183,7 @@ fn a_root_that_would_serve_a_secret_does_not_load() {
     for (policy, problem) in [
         (POLICY.replace("public", "."), "would serve the policy"),
         (format!("{POLICY}{}", entry("public/site")), "would serve a private key"),
-        (format!("{POLICY}{list}"), "would serve a `paths_file`"),
+        (format!("{POLICY}{list}"), "would serve one of the policy's lists"),
         (format!("{POLICY}[server]\naccess_log = \"public/log\""), "would serve the access log"),
         (POLICY.replace("public", "missing"), "cannot open the folder"),
     ] {

@@ -10,13 +10,22 @@ use crate::config::file::SiteTable;
 use crate::config::report::Report;
 use crate::config::value::At;
 use crate::pattern::mistake::Mistake;
+use crate::platform::Platform;
 
 #[derive(Debug)]
 pub(crate) enum SiteSettings {
     Origin(Box<OriginSettings>),
-    Root(At<PathBuf>),
-    /// The policy is only for the layer or for `--policy-only`.
+    Root(RootSettings),
+    /// It has `redirect_to`, or the policy is only for the layer or for `--policy-only`.
     Nothing,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct RootSettings {
+    pub(crate) path: At<PathBuf>,
+    pub(crate) platform: Option<Platform>,
+    /// Whether `_redirects` and `_headers` are read. With no `platform`, only their guards count.
+    pub(crate) reads_files: bool,
 }
 
 #[derive(Debug)]
@@ -37,6 +46,25 @@ impl SiteSettings {
             ))
             .related(origin.span, "the origin")
             .help("remove one");
+        }
+        if let Some((to, other)) =
+            table.redirect_to.as_ref().zip(table.origin.as_ref().or(table.root.as_ref()))
+        {
+            (report.error(
+                Code::OriginAndRoot,
+                to.span,
+                "a site with `redirect_to` serves nothing itself",
+            ))
+            .related(other.span, "so this would go unused")
+            .help("remove one, or give the hosts that redirect a site of their own");
+        }
+        if let Some(platform) = table.platform.as_ref().filter(|_| table.root.is_none()) {
+            (report.missing(
+                Code::BadValue,
+                platform.span,
+                "`platform` is for a `root`, and this site has none",
+            ))
+            .help("remove it; `crawlgate import` turns a platform's files into entries");
         }
         let is_https =
             table.origin.as_ref().is_some_and(|url| url.to_ascii_lowercase().starts_with("https:"));
@@ -68,7 +96,16 @@ impl SiteSettings {
             ))
             .help("set `listen_tls`, or list the proxy that ends TLS in `trusted_proxies`");
         }
-        let root = table.root.as_ref().map(|root| Self::Root(root.with(document.path(root))));
+        let root = table.root.as_ref().map(|root| {
+            let stated =
+                table.platform.as_ref().and_then(|it| report.parse(Code::BadValue, it, platform));
+            let path = root.with(document.path(root));
+            Self::Root(RootSettings {
+                path,
+                platform: stated.flatten(),
+                reads_files: stated != Some(None),
+            })
+        });
         let origin = OriginSettings::new(table, document, report).map(|it| Self::Origin(it.into()));
         origin.or(root).unwrap_or(Self::Nothing)
     }
@@ -94,6 +131,15 @@ impl OriginSettings {
             // A catch-all site that passed Host on would let a client pick the origin's other sites.
             preserve_host: table.preserve_host.unwrap_or(!table.hosts.is_empty() && !is_named),
         })
+    }
+}
+
+fn platform(text: &str) -> Result<Option<Platform>, Mistake> {
+    match text.to_ascii_lowercase().as_str() {
+        "netlify" => Ok(Some(Platform::Netlify)),
+        "cloudflare" => Ok(Some(Platform::Cloudflare)),
+        "none" => Ok(None),
+        _ => Err(Mistake::unknown("platform", text, &["netlify", "cloudflare", "none"])),
     }
 }
 

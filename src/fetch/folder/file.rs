@@ -18,7 +18,7 @@ use crate::pattern::{media, path};
 /// Large enough to make system calls rare, small enough to stay in the processor's cache.
 const CHUNK: u64 = 128 * 1024;
 
-pub(super) struct OpenFile {
+pub(crate) struct OpenFile {
     pub(super) file: File,
     pub(super) metadata: Metadata,
     /// The content coding of a precompressed file.
@@ -59,9 +59,10 @@ impl OpenFile {
         self.response(status, fields, name, range)
     }
 
-    pub(super) fn respond_not_found(self) -> Response<Body> {
+    /// An error page has no validators and no ranges.
+    pub(super) fn respond_as_error(self, status: StatusCode, name: &[u8]) -> Response<Body> {
         let whole = 0..self.metadata.len();
-        self.response(StatusCode::NOT_FOUND, HeaderMap::new(), b"404.html", whole)
+        self.response(status, HeaderMap::new(), name, whole)
     }
 
     fn response(

@@ -1,4 +1,4 @@
-//! A folder as an origin: which file a request means.
+//! A folder as an origin: opens the files that a decision asks for, and answers with one.
 //!
 //! Files are read on the worker's own thread, as nginx does by default. A static site lives in the
 //! page cache, where a hand-off to another thread would cost more than the read.
@@ -6,6 +6,7 @@
 mod file;
 mod validators;
 
+use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
@@ -14,7 +15,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
-use bytes::Bytes;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use http::header::ACCEPT_ENCODING;
 use http::request::Parts;
@@ -26,9 +26,13 @@ use self::validators::Remembered;
 use super::body::Body;
 use super::descriptor::Descriptor;
 use super::failure::Failure;
-use crate::message::answer;
 use crate::pattern::field;
-use crate::pattern::path::{self, CleanPath, PACKINGS, join_target};
+use crate::pattern::path::PACKINGS;
+use crate::policy::hosting::lookup::{self, Page};
+
+type Entry = lookup::Entry<OpenFile>;
+/// Opens a name in the folder.
+type Find<'a> = &'a dyn Fn(&[u8]) -> Result<Entry, Failure>;
 
 #[derive(Debug)]
 pub(crate) struct Folder {
@@ -46,62 +50,60 @@ struct Opened {
     _descriptor: Descriptor,
 }
 
-enum Entry {
-    File(OpenFile),
-    Folder,
-    Missing,
-}
+/// An open file, and the version of the folder that it is in.
+pub(crate) struct Found(Page<OpenFile>, Arc<Opened>);
 
 impl Folder {
     pub(crate) fn new(path: PathBuf) -> Self {
         Self { path, opened: ArcSwapOption::empty(), validators: Remembered::new() }
     }
 
-    /// Whether a name in the folder is never served: it has a dotfile or dot folder other than
-    /// `.well-known`, or it is a hosting platform's settings, which may hold passwords.
-    pub(crate) fn hides(name: &[u8]) -> bool {
-        let plain = path::unpacked(name).unwrap_or(name);
-        let mut parts = name.split(|&byte| byte == b'/');
-        [&b"_headers"[..], b"_redirects"].iter().any(|it| plain.eq_ignore_ascii_case(it))
-            || parts.any(|it| it.starts_with(b".") && it != b".well-known" || it.contains(&0))
+    /// Lets `choose` pick a page from one version of the folder. If it looks up no name, the folder
+    /// is not touched.
+    pub(crate) fn look(
+        &self,
+        choose: impl FnOnce(Find<'_>) -> Result<Option<Page<OpenFile>>, Failure>,
+    ) -> Result<Option<Found>, Failure> {
+        let opened = OnceCell::new();
+        let page = choose(&|name| {
+            let opened = match opened.get() {
+                Some(opened) => opened,
+                None => {
+                    self.root().map(|it| opened.get_or_init(|| it)).map_err(Failure::Unreadable)?
+                }
+            };
+            self.open(&opened.root, name)
+        })?;
+        Ok(page.zip(opened.into_inner()).map(|(page, opened)| Found(page, opened)))
     }
 
-    pub(super) fn serve(
+    /// With `may_pack`, a precompressed twin is sent where the client takes it.
+    pub(crate) fn serve(
         &self,
+        Found(page, opened): Found,
         request: &Parts,
-        path: &CleanPath,
+        may_pack: bool,
     ) -> Result<Response<Body>, Failure> {
-        let own = |response: Response<Bytes>| Ok(response.map(Body::Memory));
-        if !answer::is_read(&request.method) {
-            return own(answer::plain(StatusCode::METHOD_NOT_ALLOWED));
+        let Page { file: mut found, name, status } = page;
+        if status != StatusCode::OK {
+            return Ok(found.respond_as_error(status, &name));
         }
-        let root = &self.root().map_err(Failure::Unreadable)?.root;
-        let is_index = path.as_bytes().ends_with(b"/");
-        let name = [&path.as_bytes()[1..], if is_index { b"index.html" } else { b"" }].concat();
-        let entry = if Self::hides(&name) { Entry::Missing } else { self.open(root, &name)? };
-        match entry {
-            Entry::File(mut found) => {
-                let mut source = name.clone();
-                // Its bytes are gzip, and its type is that of what they hold.
-                found.coding = name.ends_with(b".svgz").then_some("gzip");
-                let is_wanted = |it: &(&str, _)| accepts(&request.headers, it.0);
-                for (coding, ending) in PACKINGS.into_iter().filter(is_wanted) {
-                    let twin = [&name, ending.as_bytes()].concat();
-                    if found.coding.is_none()
-                        && let Entry::File(packed) = self.open(root, &twin)?
-                    {
-                        (found, source) = (OpenFile { coding: Some(coding), ..packed }, twin);
-                    }
-                }
-                let validators = self.validators.of(&source, &found.file, &found.metadata);
-                Ok(found.respond(&name, validators.map_err(Failure::Unreadable)?, request))
+        // Its bytes are gzip, and its type is that of what they hold.
+        found.coding = name.ends_with(b".svgz").then_some("gzip");
+        let mut source = None;
+        for (coding, ending) in
+            PACKINGS.into_iter().filter(|it| may_pack && accepts(&request.headers, it.0))
+        {
+            let twin = [&name, ending.as_bytes()].concat();
+            if found.coding.is_none()
+                && let Entry::File(packed) = self.open(&opened.root, &twin)?
+            {
+                (found, source) = (OpenFile { coding: Some(coding), ..packed }, Some(twin));
             }
-            Entry::Folder if !is_index => own(add_slash(path, request)),
-            Entry::Folder | Entry::Missing => match self.open(root, b"404.html")? {
-                Entry::File(page) => Ok(page.respond_not_found()),
-                _ => own(answer::plain(StatusCode::NOT_FOUND)),
-            },
         }
+        let validators =
+            self.validators.of(source.as_ref().unwrap_or(&name), &found.file, &found.metadata);
+        Ok(found.respond(&name, validators.map_err(Failure::Unreadable)?, request))
     }
 
     /// The path is looked up for each request, because a deploy may swap the symlink that it is.
@@ -159,11 +161,6 @@ impl Folder {
         let inside = real.strip_prefix(self.path.canonicalize()?).map_err(io::Error::other)?;
         Ok(Path::new(".").join(inside))
     }
-}
-
-fn add_slash(path: &CleanPath, request: &Parts) -> Response<Bytes> {
-    let target = join_target(&(path.encoded() + "/"), request.uri.query());
-    answer::redirect(StatusCode::MOVED_PERMANENTLY, &target)
 }
 
 fn accepts(fields: &HeaderMap, coding: &str) -> bool {

@@ -72,7 +72,7 @@ impl Remote {
         }
     }
 
-    pub(super) async fn forward(
+    pub(crate) async fn forward(
         &self,
         head: &mut Parts,
         upload: Upload,

@@ -6,6 +6,7 @@ use crate::config::code::Code;
 use crate::config::file::CanonicalEntry;
 use crate::config::report::Report;
 use crate::config::value::At;
+use crate::pattern::mistake::Mistake;
 use crate::pattern::sample::FILLER;
 use crate::pattern::template::{PathTemplate, UrlTemplate};
 use crate::policy::canonical::CanonicalRule;
@@ -28,8 +29,15 @@ pub(super) fn compile(
         return None;
     };
     let from = report.parse(Code::BadCanonical, from_text, PathTemplate::parse)?;
-    let to =
-        report.parse(Code::BadCanonical, to, |to| UrlTemplate::parse(&on_site(to, url)?, &from))?;
-    let outline = CanonicalOutline { sample: from_text.with(from.sample(FILLER)), except };
+    let to = report.parse(Code::BadCanonical, to, |to| match on_site(to, url)? {
+        to if to.contains(['?', '#']) => Err(Mistake::new(
+            format!("`{to}` holds a query or a fragment"),
+            "a canonical is sent without either: remove it",
+        )),
+        to => UrlTemplate::parse(&to, &from),
+    })?;
+    let (sample, deep_sample) =
+        (from_text.with(from.sample(FILLER, FILLER)), from.sample("7Zq", "7Zq/8Zq"));
+    let outline = CanonicalOutline { sample, deep_sample, except };
     Some((CanonicalRule { from, to, line: tags.line(entry.span) }, outline))
 }

@@ -43,7 +43,7 @@ pub(super) fn add_pages(
         for (span, listed) in entries(policy, list, owner) {
             let added = listed.and_then(|(site, target)| {
                 let pages = site.map_or(&mut shared, |site| &mut sets[site]);
-                pages.insert(&target, usize::from(rule) as u32).map_err(|Full| {
+                pages.insert_page(&target, usize::from(rule) as u32).map_err(|Full| {
                     Mistake::new(
                         "a site's lists hold more than 4 GiB",
                         "cover whole sections with `paths`",

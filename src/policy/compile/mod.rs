@@ -5,9 +5,12 @@
 
 mod canonical;
 mod crawlers;
+mod directives;
 mod groups;
+mod header;
 mod inherit;
 mod list;
+mod redirect;
 mod robots;
 mod site;
 mod tag;
@@ -34,7 +37,7 @@ pub(super) fn policy(document: &Document, report: &mut Report) -> (Policy, Outli
     }
     let (hosts, catch_all, mut site_outlines) = site::hosts(file, report);
     let mut tags = TagCompiler::new(document);
-    let shared = tags.add_entries(&file.all_sites.tag, None, report);
+    let shared = tags.add_entries(&file.all_sites.tag, &file.all_sites.header, &[], None, report);
     let mut robots = RobotsCompiler::new(document, report);
     let sites = file.site.iter().zip(&mut site_outlines);
     let sites = sites
@@ -52,7 +55,19 @@ pub(super) fn policy(document: &Document, report: &mut Report) -> (Policy, Outli
     };
     let mut outline = Outline { rules: tags.outlines, shared, sites: site_outlines };
     for (position, table) in policy.sites.keys().zip(file.site.values()) {
-        outline.sites[position].must_index = site::must_index(table, position, &policy, report);
+        let outline = &mut outline.sites[position];
+        outline.must_index = site::must_index(table, position, &policy, report);
+        let redirects = redirect::compile(
+            &policy,
+            position,
+            table,
+            &outline.redirect_exceptions,
+            document,
+            report,
+        );
+        let site = &mut policy.sites[position];
+        (site.redirects, site.must_index) =
+            (redirects, outline.must_index.iter().map(|it| it.value.clone()).collect());
     }
     list::add_pages(&mut policy, &outline, document, report);
     (policy, outline)

@@ -9,11 +9,13 @@ use crate::config::code::Code;
 use crate::config::file::{PolicyFile, SiteTable};
 use crate::config::report::Report;
 use crate::config::settings::base_url;
+use crate::config::source::Cited;
 use crate::config::value::{At, Text};
 use crate::pattern::host::{HostPattern, HostTable};
 use crate::pattern::mistake::Mistake;
 use crate::pattern::path::{Address, LONGEST_TARGET};
 use crate::policy::canonical::Canonicals;
+use crate::policy::hosting::redirect::Redirects;
 use crate::policy::ids::{BySite, SiteId};
 use crate::policy::matcher::Matcher;
 use crate::policy::outline::SiteOutline;
@@ -93,7 +95,18 @@ pub(super) fn compile(
             .sitemaps
             .extend(report.parse(Code::BadUrl, text, absolute).map(|url| text.with(url)));
     }
-    outline.rules = tags.add_entries(&table.tag, table.noindex.filter(|it| it.value), report);
+    let noindex = table.noindex.filter(|it| it.value);
+    outline.rules = tags.add_entries(&table.tag, &table.header, &table.gone, noindex, report);
+    outline.redirect_exceptions =
+        table.redirect.iter().map(|it| tags.globs(&it.except, report)).collect();
+    let redirect_to = table.redirect_to.as_ref().and_then(|text| {
+        let to = report.parse(Code::BadUrl, text, base_url)?;
+        Some((
+            to.as_str().trim_end_matches('/').to_owned(),
+            Cited::new(&tags.document.source, text.span),
+        ))
+    });
+    let public_host = url.as_deref().and_then(Address::parse).and_then(|it| it.host);
     let canonicals = table
         .canonical
         .iter()
@@ -108,6 +121,11 @@ pub(super) fn compile(
     Site {
         name: name.as_str().into(),
         url,
+        host: outline.hosts.first().cloned().or(public_host).unwrap_or_default(),
+        redirect_to,
+        redirects: Redirects::default(),
+        must_index: Vec::new(),
+        has_gone: !table.gone.is_empty(),
         robots: robots.for_site(name, table, outline, report),
         drops_origin_tags: table
             .origin_tags
@@ -197,6 +215,10 @@ fn is_date(text: &str) -> bool {
 }
 
 impl Policy {
+    /// The site that the policy names a host for, in `hosts` or in `url`.
+    pub(in crate::policy) fn own_site(&self, host: &str) -> Option<SiteId> {
+        self.hosts.get(host).or(self.catch_all.filter(|&site| self.sites[site].host == host))
+    }
     /// The site that a page is on, for a page named in `site` or, with `None`, under `all_sites`.
     pub(in crate::policy) fn site_of(
         &self,

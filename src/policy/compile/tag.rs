@@ -1,16 +1,16 @@
-//! `tag` entries, and the rule behind `noindex = true`.
+//! The entries that select pages by glob: `tag`, `header` and `gone`, and the rule behind `noindex = true`.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::crawlers;
+use super::{directives, header};
 use crate::config::code::Code;
 use crate::config::document::Document;
-use crate::config::file::TagEntry;
+use crate::config::file::{GoneEntry, HeaderEntry, TagEntry};
 use crate::config::report::Report;
-use crate::config::source::Span;
+use crate::config::source::{Cited, Span};
 use crate::config::value::{At, List, Text};
 use crate::pattern::glob::Glob;
 use crate::pattern::media::TypePattern;
@@ -19,18 +19,48 @@ use crate::pattern::query::{ParameterGlob, QueryRule};
 use crate::policy::ids::{ByRule, RuleId};
 use crate::policy::outline::RuleOutline;
 use crate::policy::rule::{Effect, TagRule};
-use crate::tags::directive::{self, Directive, Flags};
-use crate::tags::set::{Directives, TagSet};
+use crate::tags::directive::{Directive, Flags};
+use crate::tags::set::TagSet;
 
 /// A few bytes of braces can ask for megabytes, so what they add to a policy's globs is bounded: by
 /// this many segments, and one more for each [`BYTES_A_SEGMENT`] of the policy.
 const SEGMENTS_FROM_BRACES: usize = 50_000;
 const BYTES_A_SEGMENT: usize = 12;
-/// Each directive is sent once for each crawler, and no client takes a header much longer.
-const MOST_SENT: usize = 1000;
+/// The keys by which an entry selects responses.
+struct Selector<'a> {
+    span: Span,
+    name: Option<&'a Text>,
+    paths: &'a List,
+    except: &'a List,
+    paths_file: Option<&'a Text>,
+    ignore_case: bool,
+    types: &'a List,
+    query: &'a List,
+    except_query: &'a List,
+}
+
+/// The entries are separate structs, as flattened keys would lose their places.
+macro_rules! selector {
+    ($entry:ident) => {
+        selector!($entry, $entry.ignore_case, &$entry.types, &$entry.query, &$entry.except_query)
+    };
+    ($entry:ident, $ignore_case:expr, $types:expr, $query:expr, $except_query:expr) => {
+        Selector {
+            span: $entry.span,
+            name: $entry.name.as_ref(),
+            paths: &$entry.paths,
+            except: &$entry.except,
+            paths_file: $entry.paths_file.as_ref(),
+            ignore_case: $ignore_case,
+            types: $types,
+            query: $query,
+            except_query: $except_query,
+        }
+    };
+}
 
 pub(super) struct TagCompiler<'a> {
-    document: &'a Document,
+    pub(super) document: &'a Document,
     pub(super) rules: ByRule<Arc<TagRule>>,
     pub(super) outlines: ByRule<RuleOutline>,
     effects: HashSet<Arc<Effect>>,
@@ -52,7 +82,9 @@ impl<'a> TagCompiler<'a> {
     /// Adds one table's rules, and returns their positions.
     pub(super) fn add_entries(
         &mut self,
-        entries: &[At<TagEntry>],
+        tags: &[At<TagEntry>],
+        headers: &[At<HeaderEntry>],
+        gone: &[At<GoneEntry>],
         noindex: Option<At<bool>>,
         report: &mut Report,
     ) -> Range<RuleId> {
@@ -66,18 +98,55 @@ impl<'a> TagCompiler<'a> {
                 ..RuleOutline::default()
             };
             let tags = TagSet::from_source([(None, Directive::Flags(Flags::NOINDEX))]);
-            self.push(Some("noindex"), outline, None, Effect::new(Vec::new(), tags));
+            self.push(Some("noindex"), outline, None, Effect::new(Vec::new(), tags), None);
         }
-        for entry in entries {
-            self.add_entry(entry, report);
+        for entry in tags {
+            let effect =
+                |types, report: &mut Report| Effect::new(types, directives::compile(entry, report));
+            self.add_entry(&selector!(entry), None, effect, report);
+            self.outlines
+                .last_mut()
+                .into_iter()
+                .for_each(|it| it.even_if_blocked = entry.even_if_blocked);
+        }
+        for entry in headers {
+            let effect = |types, report: &mut Report| {
+                Effect::new(types, TagSet::default()).editing(header::edits(entry, report))
+            };
+            self.add_entry(&selector!(entry), None, effect, report);
+        }
+        for entry in gone {
+            let effect = |types, report: &mut Report| {
+                if entry.paths.span.is_none() && entry.paths_file.is_none() {
+                    (report.missing(
+                        Code::MissingKey,
+                        entry.span,
+                        "a gone entry needs `paths` or `paths_file`",
+                    ))
+                    .help("write `paths = \"/**\"` if the whole site is meant");
+                }
+                Effect::new(types, TagSet::default())
+            };
+            let cited = Cited::new(&self.document.source, entry.span);
+            self.add_entry(
+                &selector!(entry, false, List::ABSENT, List::ABSENT, List::ABSENT),
+                Some(cited),
+                effect,
+                report,
+            );
         }
         start..self.rules.next_key()
     }
 
-    fn add_entry(&mut self, entry: &At<TagEntry>, report: &mut Report) {
+    fn add_entry(
+        &mut self,
+        entry: &Selector<'_>,
+        gone: Option<Cited>,
+        effect: impl FnOnce(Vec<TypePattern>, &mut Report) -> Effect,
+        report: &mut Report,
+    ) {
         let errors = report.errors();
-        for (key, list) in
-            [("paths", &entry.paths), ("types", &entry.types), ("query", &entry.query)]
+        for (key, list) in [("paths", entry.paths), ("types", entry.types), ("query", entry.query)]
         {
             if let Some(span) = list.span.filter(|_| list.is_empty()) {
                 (report.error(Code::EmptyList, span, format!("an empty `{key}` matches nothing")))
@@ -89,14 +158,14 @@ impl<'a> TagCompiler<'a> {
             span: entry.span,
             is_site_switch: false,
             paths: if names_no_path {
-                vec![entry.with(Glob::whole_site())]
+                vec![At { span: entry.span, value: Glob::whole_site() }]
             } else {
-                self.globs(&entry.paths, report)
+                self.globs(entry.paths, report)
             },
-            except: self.globs(&entry.except, report),
+            except: self.globs(entry.except, report),
             ignore_case: entry.ignore_case,
-            list: entry.paths_file.as_ref().map(|name| name.value.clone()),
-            even_if_blocked: entry.even_if_blocked,
+            list: entry.paths_file.map(|name| name.value.clone()),
+            even_if_blocked: false,
         };
         let mut parameters = |list: &List| -> Vec<_> {
             list.iter()
@@ -105,7 +174,7 @@ impl<'a> TagCompiler<'a> {
                 })
                 .collect()
         };
-        let (wanted, excepted) = (parameters(&entry.query), parameters(&entry.except_query));
+        let (wanted, excepted) = (parameters(entry.query), parameters(entry.except_query));
         let query = (wanted.len() + excepted.len() > 0)
             .then(|| QueryRule::new(&wanted, &excepted, entry.ignore_case));
         let types = entry
@@ -113,34 +182,18 @@ impl<'a> TagCompiler<'a> {
             .iter()
             .filter_map(|text| report.parse(Code::BadType, text, TypePattern::parse))
             .collect();
-        let directives = directives(entry, report);
-        let (mut names, _) = crawlers::names(&entry.crawlers, &[], report);
-        if names.contains(&"*") {
-            names = vec!["*"];
-        }
-        if names.len() * directives.len() > MOST_SENT {
-            let problem = format!(
-                "with each crawler's counted apart, this entry sends over {MOST_SENT} directives"
-            );
-            report
-                .error(Code::HeaderTooLarge, entry.span, problem)
-                .help("name fewer crawlers, or none to mean all");
-            names.clear();
-        }
-        let said = names.into_iter().flat_map(|name| {
-            directives.iter().map(move |it| ((name != "*").then(|| name.to_owned()), it.clone()))
-        });
-        let effect = Effect::new(types, TagSet::from_source(said));
+        let effect = effect(types, report);
         // A broken entry matches nothing, but stays, so that its list's lines are still checked.
         let is_broken = report.errors() > errors || self.room < 0 || report.is_damaged(entry.span);
         let outline =
             if is_broken { RuleOutline { paths: Vec::new(), ..outline } } else { outline };
         let effect = if is_broken { Effect::new(Vec::new(), TagSet::default()) } else { effect };
         self.push(
-            entry.name.as_ref().map(|name| name.as_str()),
+            entry.name.map(|name| name.as_str()),
             outline,
             query.filter(|_| !is_broken),
             effect,
+            gone.filter(|_| !is_broken),
         );
     }
 
@@ -150,13 +203,22 @@ impl<'a> TagCompiler<'a> {
         outline: RuleOutline,
         query: Option<QueryRule>,
         effect: Effect,
+        gone: Option<Cited>,
     ) {
         let effect = self.effects.get(&effect).cloned().unwrap_or_else(|| Arc::new(effect));
         self.effects.insert(Arc::clone(&effect));
         let line = self.line(outline.span);
         let label = name.map_or_else(|| format!("line {line}").into(), Arc::from);
         let (id, is_named, query) = (self.rules.next_key(), name.is_some(), query.map(Box::new));
-        self.rules.push(Arc::new(TagRule { id, label, is_named, line, query, effect }));
+        self.rules.push(Arc::new(TagRule {
+            id,
+            label,
+            is_named,
+            line,
+            query,
+            effect,
+            gone: gone.map(Box::new),
+        }));
         self.outlines.push(outline);
     }
 
@@ -212,67 +274,4 @@ impl<'a> TagCompiler<'a> {
 
 fn most_from_braces(document: &Document) -> usize {
     SEGMENTS_FROM_BRACES + document.source.text.len() / BYTES_A_SEGMENT
-}
-
-fn directives(entry: &At<TagEntry>, report: &mut Report) -> Vec<Directive> {
-    let mut written = Vec::new();
-    let mut given = 0;
-    for text in entry.directives.iter() {
-        for item in directive::split_list(text) {
-            given += 1;
-            written.extend(
-                report
-                    .parse(Code::BadDirective, text, |_| Directive::parse(item))
-                    .map(|it| text.with(it)),
-            );
-        }
-    }
-    for text in entry.custom_directives.iter() {
-        given += 1;
-        written.extend(
-            report.parse(Code::BadDirective, text, Directive::custom).map(|it| text.with(it)),
-        );
-    }
-    if given == 0 {
-        report
-            .missing(Code::NoDirective, entry.span, "this tag entry gives no directive")
-            .help("add `directives = [\"noindex\"]`, or remove the entry");
-    }
-    let mut all = Directives::default();
-    written.iter().for_each(|directive| all.add(directive.value.clone()));
-    written.iter().for_each(|directive| check_in_company(directive, &all, report));
-    written.into_iter().map(|directive| directive.value).collect()
-}
-
-/// Checks one directive against the rest of its entry.
-fn check_in_company(directive: &At<Directive>, all: &Directives, report: &mut Report) {
-    match directive.value {
-        Directive::Flags(flags) if flags.intersects(all.contradicts() - Flags::ALL) => report
-            .error(
-                Code::Contradiction,
-                directive.span,
-                format!(
-                    "`{}` contradicts this entry's other directives",
-                    flags.words().collect::<String>()
-                ),
-            )
-            .help("keep the one that you mean"),
-        Directive::Flags(Flags::INDEXIFEMBEDDED) if !all.is_noindex() => report
-            .warning(
-                Code::IndexifembeddedAlone,
-                directive.span,
-                "`indexifembedded` does nothing without `noindex` in the same entry",
-            )
-            .help(
-                "add `noindex` here, and take these paths out of any other noindex with `except`",
-            ),
-        Directive::UnavailableAfter(date) if date < jiff::Timestamp::now() => report
-            .warning(
-                Code::PastDate,
-                directive.span,
-                format!("{date} has passed, so these pages are out of search already"),
-            )
-            .help("write `noindex` if that is meant, or correct the date"),
-        _ => {}
-    }
 }

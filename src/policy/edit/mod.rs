@@ -3,13 +3,14 @@
 //! Nothing here does I/O or reads anything but its arguments, so `explain`, `diff` and `audit` run
 //! the very same code on a response that they make up.
 
+mod headers;
 pub(super) mod validators;
 
 use bytes::Bytes;
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, IF_RANGE, LINK, RANGE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use self::validators::Marker;
 use super::decision::{Answer, Decision};
@@ -62,6 +63,7 @@ impl Decision {
         if let Some(marker) = &self.marker {
             marker.mark(status, fields);
         }
+        self.set_headers(status, fields);
         if let Some(canonical) = &self.canonical
             && (matches!(status, StatusCode::OK | StatusCode::PARTIAL_CONTENT)
                 || status == StatusCode::NOT_MODIFIED && fields.contains_key(LINK))
@@ -76,9 +78,7 @@ impl Decision {
             fields.remove(X_ROBOTS_TAG);
         }
         let depends_on_type = self.rules.depend_on_type();
-        let value = |name: HeaderName| fields.get(name).map_or(&[][..], HeaderValue::as_bytes);
-        let media = (depends_on_type && status.is_success())
-            .then(|| Media::new(value(CONTENT_TYPE), value(CONTENT_DISPOSITION), &self.ending));
+        let media = depends_on_type.then(|| self.media(status, fields)).flatten();
         let applied = self.rules.applied_to(media.as_ref());
         let has_origin_tags = fields.contains_key(X_ROBOTS_TAG);
         // A cache replaces its stored field with this one (RFC 9111 3.2), so it is whole or absent.
@@ -110,14 +110,34 @@ impl Decision {
         applied
     }
 
+    /// What `types` sees. Only a success has a type.
+    fn media<'a>(&'a self, status: StatusCode, fields: &'a HeaderMap) -> Option<Media<'a>> {
+        let value = |name: HeaderName| fields.get(name).map_or(&[][..], HeaderValue::as_bytes);
+        status
+            .is_success()
+            .then(|| Media::new(value(CONTENT_TYPE), value(CONTENT_DISPOSITION), &self.ending))
+    }
+
     /// Whether anything could change a response for this URL.
     fn could_apply(&self) -> bool {
-        !self.rules.is_empty() || self.canonical.is_some() || self.drops_origin_tags
+        !self.rules.is_empty()
+            || self.canonical.is_some()
+            || self.drops_origin_tags
+            || !self.platform_edits.is_empty()
     }
 
     /// A hash of what this URL's rules do.
     fn digest(&self) -> u64 {
         let canonical = self.canonical.as_ref().map(|canonical| xxh3_64(canonical.url.as_bytes()));
-        digest_of(self.rules.digests().collect(), canonical, u64::from(self.drops_origin_tags))
+        // The order of header edits matters, so they are folded in one by one.
+        let seed = self
+            .platform_edits
+            .iter()
+            .fold(u64::from(self.drops_origin_tags), |hash, (edit, _)| edit.digest(hash));
+        let seed =
+            self.rules.others.iter().fold(seed, |hash, rule| {
+                xxh3_64_with_seed(&rule.effect.digest.to_le_bytes(), hash)
+            });
+        digest_of(self.rules.digests().collect(), canonical, seed)
     }
 }

@@ -4,6 +4,7 @@ use super::Subject;
 use crate::config::code::Code;
 use crate::config::report::Report;
 use crate::pattern::path::Address;
+use crate::policy::ids::RuleId;
 use crate::robots::crawlers::SEARCH_ENGINES;
 use crate::tags::set::Directives;
 
@@ -33,6 +34,35 @@ pub(super) fn must_index(subject: &Subject<'_>, report: &mut Report) {
                 .related(span, "this hides it")
                 .example(&subject.site().url(page), format!("is {state} for {crawler}"))
                 .help("remove or narrow that rule, or take the page out of `must_index`");
+        }
+    }
+}
+
+/// A 410 that a ban keeps crawlers from seeing.
+pub(super) fn gone(subject: &Subject<'_>, rule: RuleId, report: &mut Report) {
+    let Some(robots) = subject.robots().filter(|_| subject.policy.rules[rule].gone.is_some())
+    else {
+        return;
+    };
+    for glob in &subject.outline.rules[rule].paths {
+        let Some(example) = glob.samples().next() else { continue };
+        let bans_all = |crawler| {
+            robots
+                .file
+                .ban(crawler, &example)
+                .filter(|_| glob.plainest().all(|it| robots.file.ban(crawler, &it).is_some()))
+        };
+        if let Some((ban, crawler)) =
+            SEARCH_ENGINES.into_iter().find_map(|it| Some((bans_all(it)?, it)))
+        {
+            (report.warning(
+                Code::AnswerBlocked,
+                glob.span,
+                format!("{crawler} can never see this 410: robots.txt bans what it matches"),
+            ))
+            .related(ban.source.span, "the ban")
+            .example(&subject.site().url(&example), "is never fetched, so it can stay listed")
+            .help("remove the ban until these URLs have left the index");
         }
     }
 }

@@ -60,10 +60,13 @@ pub(super) fn listed_pages(
         else {
             continue;
         };
+        let is_gone = policy.rules[rule].gone.is_some();
         // Each distinct group of rules that a reader of this noindex obeys, by site.
         let mut groups: Vec<(SiteId, &str, &Rules<Written>)> = Vec::new();
         for site in policy.sites.keys().filter(|&site| owner.is_none_or(|owner| owner == site)) {
-            for crawler in readers(&policy.rules[rule].effect.tags) {
+            for crawler in readers(&policy.rules[rule].effect.tags)
+                .chain(SEARCH_ENGINES.into_iter().filter(|_| is_gone))
+            {
                 let Some(group) =
                     policy.sites[site].robots.as_ref().and_then(|it| it.file.group_for(crawler))
                 else {
@@ -88,11 +91,27 @@ pub(super) fn listed_pages(
                         .then_some((site, crawler, ban))
                 });
             if let Some((site, crawler, ban)) = banned {
+                let (code, what, accept) = match is_gone {
+                    true => (Code::AnswerBlocked, "410", ""),
+                    false => (
+                        Code::ListedPageBlocked,
+                        "noindex",
+                        ", or add `even_if_blocked = true` to the entry",
+                    ),
+                };
                 report
-                    .add(Severity::Warning, Code::ListedPageBlocked, Some((list, span)), "robots.txt bans this page, so its noindex is never read")
+                    .add(
+                        Severity::Warning,
+                        code,
+                        Some((list, span)),
+                        &format!("robots.txt bans this page, so its {what} is never read"),
+                    )
                     .related(ban.source.span, "the ban")
-                    .example(&outline.sites[site].url(&target), format!("is banned for {crawler}, and can stay listed"))
-                    .help("allow the page until it has left the index, or add `even_if_blocked = true` to the entry");
+                    .example(
+                        &outline.sites[site].url(&target),
+                        format!("is banned for {crawler}, and can stay listed"),
+                    )
+                    .help(format!("allow the page until it has left the index{accept}"));
             }
         }
     }

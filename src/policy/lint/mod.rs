@@ -5,15 +5,19 @@
 
 mod bans;
 mod blocked;
+mod clean_urls;
+pub(super) mod hosting;
 mod lifting;
 mod rules;
 
 use super::Policy;
+use super::checked::Checked;
 use super::ids::{RuleId, SiteId};
 use super::outline::{Outline, SiteOutline};
 use super::robots::GeneratedRobots;
 use super::verdict::Verdict;
 use super::visit::Visit;
+use crate::config::code::Code;
 use crate::config::document::Document;
 use crate::config::report::Report;
 
@@ -41,6 +45,7 @@ pub(super) fn run(policy: &Policy, outline: &Outline, document: &Document, repor
             }
             if is_own || is_new_robots {
                 blocked::unreadable_noindex(&subject, rule, report);
+                bans::gone(&subject, rule, report);
             }
             lifting::check(&subject, rule, report);
         }
@@ -50,8 +55,24 @@ pub(super) fn run(policy: &Policy, outline: &Outline, document: &Document, repor
         bans::sitemaps(&subject, report);
         bans::must_index(&subject, report);
         rules::noindex_with_canonical(&subject, report);
+        rules::shadowed_canonicals(&subject, report);
+        hosting::check_policy(policy, site, report);
     }
     blocked::listed_pages(policy, outline, document, report);
+}
+
+pub(super) fn run_on_folders(
+    Checked { policy, outline, document, folders, .. }: &Checked,
+    report: &mut Report,
+) {
+    for (site, folder) in folders.iter_enumerated() {
+        let Some(folder) = folder else { continue };
+        if let Some(name) = folder.unapplied_file() {
+            (report.warning(Code::PlatformUnstated, folder.root.path.span, format!("this folder has a `{name}` file, and its rules are not applied")))
+                .help("add `platform = \"netlify\"` or `\"cloudflare\"` to apply them, or `\"none\"` to ignore them");
+        }
+        clean_urls::check(&Subject { policy, outline, document, site }, folder, report);
+    }
 }
 
 impl<'a> Subject<'a> {
@@ -74,7 +95,8 @@ impl<'a> Subject<'a> {
 
     /// Whether a rule's paths and query match.
     fn selects(&self, rule: RuleId, target: &str) -> bool {
-        self.policy.decide(&Visit::by("", self.site, target)).rules.ids().any(|it| it == rule)
+        let rules = self.policy.decide(&Visit::by("", self.site, target)).rules;
+        rules.ids().chain(rules.others.iter().map(|it| it.id)).any(|it| it == rule)
     }
 
     /// For each of a rule's globs, the plainest URL with the extension and query that it needs.

@@ -1,4 +1,4 @@
-//! Lints on `tag` entries that match nothing, or that meet a `canonical` entry.
+//! Lints on entries that match nothing, and on a noindex that meets a `canonical` entry.
 
 use super::{MOST_CROSSED, Subject};
 use crate::config::code::Code;
@@ -11,6 +11,11 @@ use crate::robots::crawlers::SEARCH_ENGINES;
 
 pub(super) fn matches_nothing(subject: &Subject<'_>, rule: RuleId, report: &mut Report) {
     let outline = &subject.outline.rules[rule];
+    let kind = match &subject.policy.rules[rule] {
+        it if it.is_tag() => "tag",
+        it if it.gone.is_some() => "gone",
+        _ => "header",
+    };
     if subject.policy.rules[rule]
         .query
         .as_ref()
@@ -19,13 +24,13 @@ pub(super) fn matches_nothing(subject: &Subject<'_>, rule: RuleId, report: &mut 
         (report.error(
             Code::MatchesNothing,
             outline.span,
-            "this tag entry can match nothing: `except_query` covers all of `query`",
+            format!("this {kind} entry can match nothing: `except_query` covers all of `query`"),
         ))
         .help("narrow `except_query`, or remove the entry");
         return;
     }
     let is_robots_txt = |glob: &Glob| glob.samples().all(|path| path == "/robots.txt");
-    for glob in outline.paths.iter().filter(|glob| is_robots_txt(glob)) {
+    for glob in outline.paths.iter().filter(|glob| kind == "tag" && is_robots_txt(glob)) {
         report
             .warning(Code::RobotsTxtUntagged, glob.span, "no rule applies to /robots.txt")
             .help("remove it from `paths`");
@@ -43,10 +48,32 @@ pub(super) fn matches_nothing(subject: &Subject<'_>, rule: RuleId, report: &mut 
             .error(
                 Code::MatchesNothing,
                 except.span,
-                "this tag entry can match nothing: `except` covers all of its paths",
+                format!("this {kind} entry can match nothing: `except` covers all of its paths"),
             )
             .example(&subject.site().url(&example), "is excepted, like every other")
             .help("narrow `except`: `/` is the whole site, and `/$` is only the home page");
+    }
+}
+
+pub(super) fn shadowed_canonicals(subject: &Subject<'_>, report: &mut Report) {
+    let (outlines, compiled) =
+        (&subject.site().canonicals, &subject.policy.sites[subject.site].canonicals);
+    for (position, it) in outlines.iter().enumerate() {
+        let earlier =
+            |path: &str| compiled.of(&CleanPath::new(path)).filter(|found| found.entry < position);
+        // An `except` above may leave this entry just the pages that it is for.
+        if let Some(first) =
+            earlier(&it.sample).and(earlier(&it.deep_sample)).map(|found| &outlines[found.entry])
+            && first.except.is_empty()
+        {
+            (report.warning(
+                Code::ShadowedEntry,
+                it.sample.span,
+                "this never applies, as an earlier canonical takes its paths",
+            ))
+            .related(first.sample.span, "this one")
+            .help("put the narrower one first, or remove one");
+        }
     }
 }
 

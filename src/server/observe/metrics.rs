@@ -51,6 +51,7 @@ pub(in crate::server) struct Metrics {
     last_reload_passed: Gauge,
     policy: Family<Labels<1>, Gauge>,
     certificate_expiry: Family<Labels<1>, Gauge>,
+    platform_faults: Family<Labels<1>, Gauge>,
     connections: Family<[(&'static str, usize); 1], Gauge>,
     pub(in crate::server) dropped_lines: Counter,
 }
@@ -101,6 +102,12 @@ impl Metrics {
                 all,
                 "certificate_expiry_timestamp_seconds",
                 "When each certificate expires",
+                Family::default(),
+            ),
+            platform_faults: add(
+                all,
+                "platform_faults",
+                "Lines of `_redirects` and `_headers` that are skipped",
                 Family::default(),
             ),
             connections: add(
@@ -204,6 +211,13 @@ impl Metrics {
             self.certificate_expiry
                 .get_or_create(&[("file", certificate.file.as_str().into())])
                 .set(certificate.expires.as_second());
+        }
+        self.platform_faults.clear();
+        for route in &live.routes {
+            let faults = route.folder.iter().map(|folder| folder.load().faults as i64);
+            faults.for_each(|it| {
+                _ = self.platform_faults.get_or_create(&[("site", Arc::clone(&route.name))]).set(it)
+            });
         }
         for (worker, open) in shared.connections.by_worker().enumerate() {
             self.connections.get_or_create(&[("worker", worker)]).set(open as i64);

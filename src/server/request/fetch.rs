@@ -7,26 +7,78 @@ use tokio::time::Instant;
 
 use super::Context;
 use super::outgoing::OpenRequest;
-use crate::fetch::{Body, Failure, Fetched, Sender, Source, Upload, Via};
+use crate::fetch::{Body, Failure, Fetched, Folder, Found, Remote, Sender, Source, Upload, Via};
 use crate::message::answer;
-use crate::policy::visit::Scheme;
+use crate::policy::Policy;
+use crate::policy::decision::{Answer, Decision};
+use crate::policy::hosting::lookup::exact_page;
+use crate::policy::visit::{Scheme, Visit};
+
+/// The file that a request gets. With none, the decision has an answer.
+pub(super) type Looked = Result<Option<Box<Found>>, Failure>;
+
+/// Finishes the decision for a folder. With no `policy`, it is `acme_webroot`.
+pub(super) fn look(
+    folder: &Folder,
+    policy: Option<&Policy>,
+    head: &Parts,
+    visit: &Visit<'_>,
+    decision: &mut Decision,
+) -> Looked {
+    if !answer::is_read(&head.method) {
+        decision.answer.get_or_insert(Answer::Status(StatusCode::METHOD_NOT_ALLOWED));
+        return Ok(None);
+    }
+    folder
+        .look(|find| match policy {
+            Some(policy) => policy.look_up(visit, decision, find),
+            None => exact_page(&visit.target.path, find),
+        })
+        .map(|found| found.map(Box::new))
+}
 
 pub(super) async fn fetch(
     head: &mut Parts,
     body: Incoming,
-    context: &Context,
+    context: &mut Context,
     open: &mut OpenRequest,
 ) -> Fetched {
-    let (route, shared) = (&*context.route, open.connection.worker.shared);
     let refuse = |status| (answer::plain(status).map(Body::Memory), None);
-    let Some(source) = &route.source else { return refuse(StatusCode::MISDIRECTED_REQUEST) };
-    let is_remote = matches!(source, Source::Remote(_));
-    if !open.begin_fetch(source.most_at_once(), route.server.timeouts.origin_response).await {
-        shared
-            .messages
-            .warning(format_args!("{route}a request waited too long behind others, and got 503"));
-        return refuse(StatusCode::SERVICE_UNAVAILABLE);
-    }
+    let looked = std::mem::replace(&mut context.looked, Ok(None));
+    let Some(source) = &context.route.source else {
+        return refuse(StatusCode::MISDIRECTED_REQUEST);
+    };
+    let fetched = match source {
+        Source::Folder(folder) => looked.and_then(|found| {
+            let found = found.ok_or(Failure::Request(StatusCode::NOT_FOUND))?;
+            Ok((folder.serve(*found, head, !context.decision.sets_encoding())?, None))
+        }),
+        Source::Remote(_) if !open.begin_fetch(source.most_at_once(), &context.route).await => {
+            return refuse(StatusCode::SERVICE_UNAVAILABLE);
+        }
+        Source::Remote(remote) => forward(remote, head, body, context, open).await,
+    };
+    fetched.unwrap_or_else(|failure| {
+        // The client's own fault is nothing for the operator to mend, but a loop is.
+        if !matches!(failure, Failure::Request(status) if status != StatusCode::LOOP_DETECTED) {
+            open.connection
+                .worker
+                .shared
+                .messages
+                .error(format_args!("{}{source}: {failure}", context.route));
+        }
+        refuse(failure.status())
+    })
+}
+
+async fn forward(
+    remote: &Remote,
+    head: &mut Parts,
+    body: Incoming,
+    context: &Context,
+    open: &mut OpenRequest,
+) -> Result<Fetched, Failure> {
+    let (route, shared) = (&*context.route, open.connection.worker.shared);
     let connection = &*open.connection;
     let multiplexer = connection.activity().multiplexer.get();
     let sender = Sender {
@@ -42,22 +94,12 @@ pub(super) async fn fetch(
         server: &route.server,
         daemon: &shared.name,
     };
-    let started = (is_remote && route.server.listeners.admin.is_some()).then(Instant::now);
-    match source.fetch(head, &context.path, Upload::new(body), via).await {
-        Ok(fetched) => {
-            started
-                .inspect(|started| shared.metrics.record_latency(&route.name, started.elapsed()));
-            // It may stay open for hours, and must not keep the connection's other requests waiting.
-            if matches!(fetched.0.body(), Body::Remote(body) if body.is_event_stream) {
-                open.end_fetch();
-            }
-            fetched
-        }
-        // The client's own fault is nothing for the operator to mend, but a loop is.
-        Err(Failure::Request(status)) if status != StatusCode::LOOP_DETECTED => refuse(status),
-        Err(failure) => {
-            shared.messages.error(format_args!("{route}{source}: {failure}"));
-            refuse(failure.status())
-        }
+    let started = route.server.listeners.admin.is_some().then(Instant::now);
+    let fetched = remote.forward(head, Upload::new(body), via).await?;
+    started.inspect(|started| shared.metrics.record_latency(&route.name, started.elapsed()));
+    // It may stay open for hours, and must not keep the connection's other requests waiting.
+    if matches!(fetched.0.body(), Body::Remote(body) if body.is_event_stream) {
+        open.end_fetch();
     }
+    Ok(fetched)
 }

@@ -9,8 +9,9 @@ pub(super) mod record;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use http::request::Parts;
-use http::{Method, Request, Response};
+use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 
 use self::admit::Admitted;
@@ -19,9 +20,8 @@ pub(super) use self::outgoing::Outgoing;
 use self::record::Record;
 use super::connection::Connection;
 use super::services::Route;
-use crate::fetch::{Body, Tunnel};
-use crate::pattern::path::CleanPath;
-use crate::policy::decision::Decision;
+use crate::fetch::{Body, Source, Tunnel};
+use crate::policy::decision::{Answer, Decision};
 use crate::policy::visit::{Scheme, Visit};
 
 pub(super) struct Reply {
@@ -34,7 +34,7 @@ pub(super) struct Reply {
 /// route, so a request that waits keeps no replaced policy alive.
 struct Context {
     route: Arc<Route>,
-    path: CleanPath,
+    looked: fetch::Looked,
     scheme: Scheme,
     decision: Decision,
     /// `None` where there is neither a log nor metrics.
@@ -49,11 +49,18 @@ pub(super) fn handle(
     let mut open = OpenRequest::new(connection);
     let (mut head, body) = request.into_parts();
     async move {
-        let mut context = begin(&mut head, &open.connection);
+        let mut has_waited = false;
+        let mut context = loop {
+            match begin(&mut head, &mut open, has_waited) {
+                Ok(context) => break context,
+                Err(route) => _ = open.begin_fetch(usize::MAX, &route).await,
+            }
+            has_waited = true;
+        };
 
         let (mut response, tunnel) = match context.decision.prepare(&mut head) {
             Some(answer) => (answer.map(Body::Memory), None),
-            None => fetch::fetch(&mut head, body, &context, &mut open).await,
+            None => fetch::fetch(&mut head, body, &mut context, &mut open).await,
         };
         // hyper's HTTP/2 server sends whatever body it is given.
         if head.method == Method::HEAD && !matches!(response.body(), Body::Remote(_)) {
@@ -74,25 +81,47 @@ pub(super) fn handle(
     }
 }
 
-/// The steps that need no waiting, all under one snapshot.
-fn begin(head: &mut Parts, connection: &Connection) -> Context {
+/// The steps that need no waiting, all under one snapshot. A folder's files are part of the
+/// decision, so with no room to open one it returns the route to wait on, and is begun again.
+fn begin(
+    head: &mut Parts,
+    open: &mut OpenRequest,
+    has_waited: bool,
+) -> Result<Context, Arc<Route>> {
+    let connection = &*Rc::clone(&open.connection);
     let shared = &connection.worker.shared;
     let live = shared.live.load();
 
     let site = admit::site(head, &live.policy);
     let scheme = identify::scheme(head, connection, &live.server);
-    let visit = Visit::of(site.unwrap_or_default(), scheme, head);
-
     let site_route = site.map_or(&live.no_site, |site| &live.routes[site]);
-    let (route, decision) = match admit::admit(head, site, &visit, &live) {
-        Admitted::Site => (site_route, live.policy.decide(&visit)),
-        Admitted::Challenge => (&live.no_site, Decision::default()),
-        Admitted::Answered(status) => (site_route, Decision::answering(status)),
+    let folder = site_route.folder.as_ref().map(ArcSwap::load);
+    let visit = Visit {
+        folder: folder.as_deref().map(|it| &**it),
+        ..Visit::of(site.unwrap_or_default(), scheme, head)
     };
+
+    let (route, policy, mut decision) = match admit::admit(head, site, &visit, &live) {
+        Admitted::Site => (site_route, Some(&live.policy), live.policy.decide(&visit)),
+        Admitted::Challenge => (&live.no_site, None, Decision::default()),
+        Admitted::Answered(status) => (site_route, Some(&live.policy), Decision::answering(status)),
+    };
+    let mut looked = Ok(None);
+    if let Some(source @ Source::Folder(folder)) = &route.source
+        && decision.needs_folder()
+    {
+        match open.try_begin_fetch(source.most_at_once()) {
+            true => looked = fetch::look(folder, policy, head, &visit, &mut decision),
+            false if has_waited => {
+                decision.answer = Some(Answer::Status(StatusCode::SERVICE_UNAVAILABLE))
+            }
+            false => return Err(Arc::clone(route)),
+        }
+    }
 
     let record = live.server.is_observed().then(|| {
         let client = identify::client(head, connection, &live.server);
         Record::begin(head, client, visit.agent.known(), site_route, shared)
     });
-    Context { route: Arc::clone(route), path: visit.target.path, scheme, decision, record }
+    Ok(Context { route: Arc::clone(route), looked, scheme, decision, record })
 }

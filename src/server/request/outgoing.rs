@@ -5,8 +5,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use tokio::time::timeout;
@@ -14,6 +12,7 @@ use tokio::time::timeout;
 use super::record::Record;
 use crate::fetch::{self, Failure};
 use crate::server::connection::{Connection, http2};
+use crate::server::services::Route;
 
 /// Marks its connection as busy for as long as it lives.
 pub(super) struct OpenRequest {
@@ -28,12 +27,27 @@ impl OpenRequest {
         Self { connection, is_fetching: false }
     }
 
-    /// Waits for one of the connection's places to fetch. Returns whether it got one in time.
-    pub(super) async fn begin_fetch(&mut self, most: usize, limit: Duration) -> bool {
-        let (fetches, table) =
-            (&self.connection.fetches, &self.connection.worker.shared.connections);
-        self.is_fetching = fetches.try_begin(most)
-            || Box::pin(timeout(limit, fetches.begin(most, table))).await.is_ok();
+    /// Takes one of the connection's places to fetch, if it has none and one is free.
+    pub(super) fn try_begin_fetch(&mut self, most: usize) -> bool {
+        self.is_fetching = self.is_fetching || self.connection.fetches.try_begin(most);
+        self.is_fetching
+    }
+
+    /// Waits for a place. Returns whether it got one in time.
+    pub(super) async fn begin_fetch(&mut self, most: usize, route: &Route) -> bool {
+        if !self.try_begin_fetch(most) {
+            let (fetches, shared) = (&self.connection.fetches, self.connection.worker.shared);
+            let waiting = timeout(
+                route.server.timeouts.origin_response,
+                fetches.begin(most, &shared.connections),
+            );
+            self.is_fetching = Box::pin(waiting).await.is_ok();
+            if !self.is_fetching {
+                shared.messages.warning(format_args!(
+                    "{route}a request waited too long behind others, and got 503"
+                ));
+            }
+        }
         self.is_fetching
     }
 

@@ -1,14 +1,18 @@
 //! What outlives a reload. Each service has one job, and is reconciled with each new snapshot.
 
 pub(super) mod certificates;
+pub(super) mod deploys;
 pub(super) mod sources;
 
 use std::sync::Arc;
+
+use arc_swap::ArcSwap;
 
 use self::sources::Sources;
 use crate::config::settings::ServerSettings;
 use crate::fetch::Source;
 use crate::policy::Policy;
+use crate::policy::hosting::folder::SiteFolder;
 use crate::policy::ids::BySite;
 use crate::snapshot::Snapshot;
 
@@ -31,24 +35,35 @@ pub(super) struct Route {
     pub(super) revision: Arc<str>,
     pub(super) server: Arc<ServerSettings>,
     pub(super) source: Option<Source>,
+    /// The rules in a `root`, which change with each deploy.
+    pub(super) folder: Option<ArcSwap<SiteFolder>>,
 }
 
 impl Live {
     pub(super) fn new(snapshot: Snapshot, sources: &mut Sources) -> Self {
         let (webroot, by_site) = sources.reconcile(&snapshot);
         let (policy, server) = (snapshot.policy, Arc::new(snapshot.server));
-        let route = |name: Arc<str>, source| {
+        let route = |name: Arc<str>, source, folder: Option<SiteFolder>| {
             Arc::new(Route {
                 name,
                 revision: policy.revision().into(),
                 server: Arc::clone(&server),
                 source,
+                folder: folder.map(ArcSwap::from_pointee),
             })
         };
-        let sites = policy.sites.iter().zip(by_site);
-        let routes =
-            sites.map(|(site, source)| route(Arc::clone(&site.name), Some(source))).collect();
-        Self { routes, no_site: route("".into(), webroot), policy, server }
+        let sites = policy.sites.iter().zip(by_site).zip(snapshot.folders);
+        let routes = sites
+            .map(|((site, source), folder)| route(Arc::clone(&site.name), source, folder))
+            .collect();
+        Self { routes, no_site: route("".into(), webroot, None), policy, server }
+    }
+
+    pub(super) fn folders(&self) -> Vec<Arc<SiteFolder>> {
+        self.routes
+            .iter()
+            .filter_map(|route| route.folder.as_ref().map(ArcSwap::load_full))
+            .collect()
     }
 }
 

@@ -27,7 +27,10 @@ impl Sources {
 
     /// Keeps what the snapshot still wants, makes what is new, and lets go of the rest. Returns
     /// `acme_webroot` and each site's source.
-    pub(super) fn reconcile(&mut self, snapshot: &Snapshot) -> (Option<Source>, BySite<Source>) {
+    pub(super) fn reconcile(
+        &mut self,
+        snapshot: &Snapshot,
+    ) -> (Option<Source>, BySite<Option<Source>>) {
         let (workers, mut old) = (self.workers, std::mem::replace(self, Self::new(self.workers)));
         let mut folder = |site: &Arc<str>, path: &Path| {
             let kept =
@@ -41,7 +44,8 @@ impl Sources {
         let webroot = snapshot.server.acme_webroot.as_ref().map(|path| folder(&"".into(), path));
         let sites = snapshot.policy.sites.iter().zip(&snapshot.contents);
         let sources = sites.map(|(site, content)| match content {
-            Content::Root(path) => folder(&site.name, path),
+            Content::Nothing => None,
+            Content::Root(path) => Some(folder(&site.name, path)),
             Content::Origin(origin, endpoint) => {
                 let cap = origin.connections.map(|most| (Arc::clone(&site.name), most));
                 let pool = self.pools.entry((endpoint.clone(), cap)).or_insert_with_key(|key| {
@@ -49,11 +53,11 @@ impl Sources {
                         Arc::new(Pool::new(endpoint.clone(), workers, origin.connections))
                     })
                 });
-                Source::Remote(Remote::new(
+                Some(Source::Remote(Remote::new(
                     origin.url.value.clone(),
                     origin.preserve_host,
                     Arc::clone(pool),
-                ))
+                )))
             }
         });
         (webroot, sources.collect())

@@ -1,4 +1,10 @@
 //! Paths with `{name}` and `{name...}` in them: a `from` that captures, and a `to` that is filled in.
+//!
+//! Canonicals, redirects and the hosting platforms' `:name` and `*` all run on this one matcher.
+
+mod index;
+mod to;
+mod url;
 
 use std::ops::Range;
 
@@ -6,141 +12,189 @@ use memchr::{memchr, memmem};
 use percent_encoding::percent_decode_str;
 use smallvec::{SmallVec, smallvec};
 
+pub(crate) use self::index::TemplateIndex;
+pub(crate) use self::to::UrlTemplate;
+pub(crate) use self::url::{Asked, Conditions, UrlPattern};
 use super::mistake::Mistake;
-use super::path::{self, Address, CleanPath};
+use super::path;
 
 const LONGEST: usize = 2048;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-enum Part {
+pub(crate) enum Part {
+    /// As written in a URL.
     Text(String),
-    Variable { name: String, deep: bool },
+    Variable(String, Reach),
 }
 
 /// What a variable matches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Reach {
+pub(crate) enum Reach {
     /// Some text within one segment.
     Name,
     /// Some text, with any slashes in it.
     Text,
+    /// The same, or nothing.
+    Splat,
     /// Whole segments, each with the slash before it, or none: `/a/{rest...}` matches `/a`.
     Segments,
 }
 
 /// A `from`: matches whole paths and captures their variable parts.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct PathTemplate {
     /// The decoded text around the variables, so one more than there are variables.
-    literals: Vec<Vec<u8>>,
+    literals: SmallVec<[Vec<u8>; 1]>,
     variables: Vec<(String, Reach)>,
+    ignores_final_slash: bool,
 }
 
+/// What one variable matched, decoded.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Capture<'a> {
+    text: &'a [u8],
+    /// An extension follows it.
+    is_stem: bool,
+}
+
+pub(crate) type Captures<'a> = SmallVec<[Capture<'a>; 4]>;
 /// Where in a path each variable matched.
-type Captures = SmallVec<[Range<usize>; 4]>;
+type Ranges = SmallVec<[Range<usize>; 4]>;
 
 impl PathTemplate {
     pub(crate) fn parse(text: &str) -> Result<Self, Mistake> {
-        if !text.starts_with('/') || text.contains(['*', '?', '#']) || text.contains("//") {
+        let is_placeholder =
+            |it: &str| it.strip_prefix(':').is_some_and(|it| it.starts_with(char::is_alphabetic));
+        if !text.starts_with('/')
+            || text.contains(['*', '?', '#'])
+            || text.contains("//")
+            || text.split('/').any(is_placeholder)
+        {
             return Err(Mistake::new(
                 format!("`{text}` is not a path with variables"),
                 "start with `/`, and write `{name}` for part of a segment or `{name...}` for several, as in `/{page...}.md`",
             ));
         }
-        let mut template = Self { literals: Vec::new(), variables: Vec::new() };
-        for part in parts(text)? {
+        let template = Self::new(parts(text)?);
+        let names: Vec<_> = template.names().collect();
+        if let Some(twice) = (1..names.len()).find(|&at| names[..at].contains(&names[at])) {
+            return Err(Mistake::new(
+                format!("`{{{}}}` stands twice in `{text}`", names[twice]),
+                "rename one",
+            ));
+        }
+        Ok(template.with_optional_segments())
+    }
+
+    /// `parts` are text and variables in turn, starting and ending with text.
+    pub(crate) fn new(parts: impl IntoIterator<Item = Part>) -> Self {
+        let mut template =
+            Self { literals: SmallVec::new(), variables: Vec::new(), ignores_final_slash: false };
+        for part in parts {
             match part {
                 Part::Text(text) => template.literals.push(percent_decode_str(&text).collect()),
-                Part::Variable { name, .. } if template.position(&name).is_some() => {
-                    return Err(Mistake::new(
-                        format!("`{{{name}}}` stands twice in `{text}`"),
-                        "rename one",
-                    ));
-                }
-                Part::Variable { name, deep } => {
-                    template.variables.push((name, if deep { Reach::Text } else { Reach::Name }));
-                }
+                Part::Variable(name, reach) => template.variables.push((name, reach)),
             }
         }
-        for at in 0..template.variables.len() {
-            let (after, is_last) = (&template.literals[at + 1], at + 1 == template.variables.len());
-            if template.variables[at].1 == Reach::Text
+        template
+    }
+
+    /// Lets each variable that stands for whole segments stand for none as well.
+    pub(crate) fn with_optional_segments(mut self) -> Self {
+        for at in 0..self.variables.len() {
+            let (after, is_last) = (&self.literals[at + 1], at + 1 == self.variables.len());
+            if self.variables[at].1 != Reach::Name
                 && (after.starts_with(b"/") || after.is_empty() && is_last)
-                && template.literals[at].pop_if(|last| *last == b'/').is_some()
+                && self.literals[at].pop_if(|last| *last == b'/').is_some()
             {
-                template.variables[at].1 = Reach::Segments;
+                self.variables[at].1 = Reach::Segments;
             }
         }
-        Ok(template)
+        self
     }
 
-    pub(crate) fn literals(&self) -> Vec<&[u8]> {
-        self.literals.iter().map(Vec::as_slice).collect()
+    pub(crate) fn ignoring_final_slash(mut self) -> Self {
+        self.literals.last_mut().and_then(|text| text.pop_if(|last| *last == b'/'));
+        Self { ignores_final_slash: true, ..self }
     }
 
-    /// A path that matches, percent-encoded.
-    pub(crate) fn sample(&self, filler: &str) -> String {
+    pub(crate) fn ignores_final_slash(&self) -> bool {
+        self.ignores_final_slash
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.variables.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// A path that matches, percent-encoded. Only a variable that crosses segments gets `deep`.
+    pub(crate) fn sample(&self, filler: &str, deep: &str) -> String {
         let mut path = self.literals[0].clone();
         for ((_, reach), after) in self.variables.iter().zip(&self.literals[1..]) {
             path.extend((*reach == Reach::Segments).then_some(b'/'));
-            path.extend([filler.as_bytes(), after].concat());
+            path.extend(
+                [if *reach == Reach::Name { filler } else { deep }.as_bytes(), after].concat(),
+            );
         }
-        path::encode(&path)
+        if path.is_empty() { "/".to_owned() } else { path::encode(&path) }
     }
 
-    /// What `to` becomes for `path`, if the path matches.
-    pub(crate) fn rewrite(&self, path: &CleanPath, to: &UrlTemplate) -> Option<String> {
-        let captures = self.captures(path.as_bytes())?;
-        let mut url = to.start.clone();
-        for (variable, after) in &to.rest {
-            let mut text = &path.as_bytes()[captures[*variable].clone()];
-            if self.variables[*variable].1 == Reach::Segments {
-                text = text.strip_prefix(b"/").unwrap_or(text);
-            }
-            let ends_segment = after.is_empty() || after.starts_with('/');
-            if text.is_empty() && !ends_segment {
-                return None;
-            }
-            // The file `guide/index.md` is a twin of the page `/guide/`, not of `/guide/index/`.
-            if self.literals[variable + 1].starts_with(b".")
-                && matches!(after.as_str(), "" | "/")
-                && let Some(folder) = text.strip_suffix(b"index")
-                && folder.last().map_or(url.ends_with('/'), |last| *last == b'/')
-            {
-                text = folder;
-            }
-            for piece in [&path::encode(text), after] {
-                url += if url.ends_with('/') { piece.trim_start_matches('/') } else { piece };
-            }
+    /// As a policy writes it, for a `from` that ignores the final slash. A splat that may be empty
+    /// within a segment takes two: one without it, and one with it.
+    pub(crate) fn spellings(&self) -> Vec<String> {
+        let mut spellings = vec![path::encode(&self.literals[0]).replace("/:", "/%3A")];
+        for ((name, reach), after) in self.variables.iter().zip(&self.literals[1..]) {
+            let after = path::encode(after);
+            let without =
+                spellings.iter().filter(|it| *reach == Reach::Splat && !it.ends_with('/'));
+            let without: Vec<_> = without.map(|start| format!("{start}{after}")).collect();
+            let (slash, dots) = (
+                if *reach == Reach::Segments { "/" } else { "" },
+                if *reach == Reach::Name { "" } else { "..." },
+            );
+            spellings
+                .iter_mut()
+                .for_each(|start| *start += &format!("{slash}{{{name}{dots}}}{after}"));
+            spellings.extend(without);
         }
-        Some(url)
-    }
-
-    fn position(&self, name: &str) -> Option<usize> {
-        self.variables.iter().position(|(known, _)| known == name)
+        spellings.into_iter().map(|it| if it.is_empty() { "/".to_owned() } else { it }).collect()
     }
 
     /// Each variable takes as much as it can, the first one first.
-    fn captures(&self, path: &[u8]) -> Option<Captures> {
+    pub(crate) fn captures<'a>(&self, path: &'a [u8]) -> Option<Captures<'a>> {
+        let shorter = || path.strip_suffix(b"/").filter(|_| self.ignores_final_slash);
+        let ranges = self.ranges(path).or_else(|| self.ranges(shorter()?))?;
+        let captures = ranges.into_iter().enumerate().map(|(nth, range)| {
+            let skipped =
+                usize::from(self.variables[nth].1 == Reach::Segments && !range.is_empty());
+            Capture {
+                text: &path[range.start + skipped..range.end],
+                is_stem: self.literals[nth + 1].starts_with(b"."),
+            }
+        });
+        Some(captures.collect())
+    }
+
+    fn ranges(&self, path: &[u8]) -> Option<Ranges> {
         if !path.starts_with(self.literals.first()?) || !path.ends_with(self.literals.last()?) {
             return None;
         }
-        let mut captures: Captures = smallvec![0..path.len() + 1; self.variables.len()];
-        self.capture(path, 0, self.literals[0].len(), &mut captures).then_some(captures)
+        let mut ranges: Ranges = smallvec![0..path.len() + 1; self.variables.len()];
+        self.capture(path, 0, self.literals[0].len(), &mut ranges).then_some(ranges)
     }
 
     /// Matches from variable `nth` on, which starts at `start`. A capture's end only ever moves
     /// back, so no end is tried twice and the time is linear in the path.
-    fn capture(&self, path: &[u8], nth: usize, start: usize, captures: &mut Captures) -> bool {
+    fn capture(&self, path: &[u8], nth: usize, start: usize, captures: &mut Ranges) -> bool {
         let Some((_, reach)) = self.variables.get(nth) else { return start == path.len() };
-        let (after, shortest) = (&self.literals[nth + 1], usize::from(*reach != Reach::Segments));
+        let (after, shortest) =
+            (&self.literals[nth + 1], usize::from(matches!(reach, Reach::Name | Reach::Text)));
         let Some(mut last) = captures[nth].end.checked_sub(1).filter(|last| *last >= start) else {
             return false;
         };
         match reach {
             Reach::Name => last = memchr(b'/', &path[start..last]).map_or(last, |at| start + at),
             Reach::Segments if path.get(start).is_some_and(|byte| *byte != b'/') => return false,
-            Reach::Text | Reach::Segments => {}
+            Reach::Text | Reach::Splat | Reach::Segments => {}
         }
         while let Some(room) = path.get(start + shortest..path.len().min(last + after.len()))
             && let Some(end) = memmem::rfind(room, after).map(|at| start + shortest + at)
@@ -157,64 +211,11 @@ impl PathTemplate {
     }
 }
 
-/// A `to`: an absolute URL, with a `from`'s variables in its path.
-#[derive(Debug)]
-pub(crate) struct UrlTemplate {
-    start: String,
-    /// Each variable's position in `from`, and the text after it.
-    rest: Vec<(usize, String)>,
-}
-
-impl UrlTemplate {
-    /// `text` must be absolute.
-    pub(crate) fn parse(text: &str, from: &PathTemplate) -> Result<Self, Mistake> {
-        let not_a_url = || {
-            Mistake::new(
-                format!("`{text}` is not a URL with a fixed host"),
-                "write a path such as `/{page}/`, or `https://example.org/{page}/`",
-            )
-        };
-        let host_start = text.find("://").ok_or_else(not_a_url)? + 3;
-        let path_start =
-            text[host_start..].find('/').map_or(text.len(), |slash| host_start + slash);
-        let (site, path) = text.split_at(path_start);
-        let is_plain = !site.contains(['{', '?', '#', '@']) && Address::parse(site).is_some();
-        let site = url::Url::parse(site).ok().filter(|_| is_plain).ok_or_else(not_a_url)?;
-        if path.contains(['?', '#']) {
-            return Err(Mistake::new(
-                format!("`{text}` holds a query or a fragment"),
-                "a canonical is sent without either: remove it",
-            ));
-        }
-        let mut template = Self { start: site.origin().ascii_serialization(), rest: Vec::new() };
-        for part in parts(if path.is_empty() { "/" } else { path })? {
-            match part {
-                Part::Text(text) => {
-                    let last =
-                        template.rest.last_mut().map_or(&mut template.start, |(_, text)| text);
-                    *last +=
-                        &Address::parse(&format!("/{text}")).ok_or_else(not_a_url)?.target[1..];
-                }
-                Part::Variable { name, .. } => {
-                    let position = from.position(&name).ok_or_else(|| {
-                        Mistake::new(
-                            format!("`{{{name}}}` is not in `from`"),
-                            "use the names that `from` gives",
-                        )
-                    })?;
-                    template.rest.push((position, String::new()));
-                }
-            }
-        }
-        Ok(template)
-    }
-}
-
 /// Text and variables in turn, starting and ending with text.
 fn parts(template: &str) -> Result<Vec<Part>, Mistake> {
     if template.len() > LONGEST {
         return Err(Mistake::new(
-            format!("a canonical's path is limited to {LONGEST} bytes"),
+            format!("a `from` or `to` is limited to {LONGEST} bytes"),
             "shorten it",
         ));
     }
@@ -233,7 +234,10 @@ fn parts(template: &str) -> Result<Vec<Part>, Mistake> {
         if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || c == '_') {
             return Err(malformed());
         }
-        parts.push(Part::Variable { name: name.to_owned(), deep: shallow.is_some() });
+        parts.push(Part::Variable(
+            name.to_owned(),
+            if shallow.is_some() { Reach::Text } else { Reach::Name },
+        ));
         parts.push(Part::Text(text.to_owned()));
     }
     let is_stray = |part: &Part| matches!(part, Part::Text(text) if text.contains('}'));
@@ -246,8 +250,8 @@ mod tests {
 
     fn rewrite(from: &str, to: &str, path: &str) -> Option<String> {
         let from = PathTemplate::parse(from).unwrap();
-        let to = UrlTemplate::parse(&format!("https://a{to}"), &from).unwrap();
-        Some(from.rewrite(&CleanPath::new(path), &to)?["https://a".len()..].to_owned())
+        let to = UrlTemplate::parse(to, &from).unwrap();
+        to.fill(&from.captures(path::CleanPath::new(path).as_bytes())?)
     }
 
     #[test]
@@ -283,6 +287,7 @@ mod tests {
             let groups = template.variables.iter().map(|(_, reach)| match reach {
                 Reach::Name => "([^/]+)",
                 Reach::Text => "(.+)",
+                Reach::Splat => "(.*)",
                 Reach::Segments => "((?:/.*)?)",
             });
             let source = template.literals.iter().zip(groups.chain(["$"]));
@@ -295,7 +300,7 @@ mod tests {
                 let expected = regex.captures(&path);
                 let expected =
                     expected.map(|all| all.iter().skip(1).flatten().map(|it| it.range()).collect());
-                assert_eq!(template.captures(&path), expected, "{text} at {}", path.escape_ascii());
+                assert_eq!(template.ranges(&path), expected, "{text} at {}", path.escape_ascii());
                 matches += usize::from(expected.is_some());
             }
         }

@@ -1,0 +1,154 @@
+//! A header that a policy sets or removes, and the responses that it may not go on.
+
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, EXPIRES, LINK, SET_COOKIE, VARY};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::pattern::field;
+use crate::pattern::mistake::Mistake;
+
+/// Clients refuse a head not much larger than this.
+const LONGEST_VALUE: usize = 32 * 1024;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct FieldEdit {
+    pub(crate) name: HeaderName,
+    /// With none, the field is removed.
+    pub(crate) values: Vec<HeaderValue>,
+    kind: Kind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Replaced,
+    AddedTo,
+    /// Describes the bytes of the URL's own file.
+    Content,
+    Caching {
+        gives_lifetime: bool,
+        forbids_storing: bool,
+    },
+}
+
+/// What a response is, before any edit.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Subject {
+    /// A 2xx or 304 for the URL's own content, and not a page served in place of a missing file.
+    pub(crate) is_own_content: bool,
+    /// See [`is_private`].
+    pub(crate) is_private: bool,
+}
+
+/// A header's name, unless crawlgate must stay in charge of that header.
+pub(crate) fn editable(name: &str) -> Result<HeaderName, Mistake> {
+    let parsed = HeaderName::from_bytes(name.as_bytes()).map_err(|_| {
+        Mistake::new(
+            format!("`{name}` is not a header's name"),
+            "use letters, digits and `-`, with no colon",
+        )
+    })?;
+    let (problem, fix) = match parsed.as_str() {
+        "x-robots-tag" => (
+            "is merged and checked by tag entries",
+            "use a `tag` entry, or `origin_tags = \"drop\"`",
+        ),
+        "location" => ("belongs to a redirect", "use a `redirect` entry"),
+        "etag" | "last-modified" => ("must follow the content", "remove it"),
+        "content-length" | "content-range" | "transfer-encoding" | "trailer" => {
+            ("frames the body", "remove it")
+        }
+        "connection" | "keep-alive" | "proxy-connection" | "te" | "upgrade" => {
+            ("is about one connection only", "remove it")
+        }
+        _ => return Ok(parsed),
+    };
+    Err(Mistake::new(format!("`{name}` cannot be changed here: it {problem}"), fix))
+}
+
+pub(crate) fn value(text: &str) -> Result<HeaderValue, Mistake> {
+    HeaderValue::from_bytes(text.as_bytes())
+        .ok()
+        .filter(|_| text.len() <= LONGEST_VALUE)
+        .ok_or_else(|| {
+            Mistake::new(
+                "a header's value is limited to 32 KiB, with no control character",
+                "shorten it",
+            )
+        })
+}
+
+/// Whether a response says that a shared cache must not keep it.
+pub(crate) fn is_private(fields: &HeaderMap) -> bool {
+    directives(fields.get_all(http::header::CACHE_CONTROL)).any(|(name, _)| {
+        name.eq_ignore_ascii_case(b"private") || name.eq_ignore_ascii_case(b"no-store")
+    })
+}
+
+impl FieldEdit {
+    pub(crate) fn new(name: HeaderName, values: Vec<HeaderValue>) -> Self {
+        let is = |found: &[u8], wanted: &str| found.eq_ignore_ascii_case(wanted.as_bytes());
+        let kind = match name {
+            VARY | LINK if !values.is_empty() => Kind::AddedTo,
+            CONTENT_TYPE | CONTENT_ENCODING => Kind::Content,
+            EXPIRES => Kind::Caching {
+                gives_lifetime: values.iter().any(|it| it != "0" && it != "-1"),
+                forbids_storing: false,
+            },
+            // CDNs read fields of their own in the same syntax, such as CDN-Cache-Control.
+            _ if name.as_str().ends_with("cache-control") || name == "surrogate-control" => {
+                Kind::Caching {
+                    gives_lifetime: directives(&values).any(|(name, seconds)| {
+                        is(name, "immutable")
+                            || seconds.iter().any(|digit| (b'1'..=b'9').contains(digit))
+                    }),
+                    forbids_storing: directives(&values).any(|(name, _)| is(name, "no-store")),
+                }
+            }
+            _ => Kind::Replaced,
+        };
+        Self { name, values, kind }
+    }
+
+    /// Adds this edit to a hash that is the same in every release and on every machine.
+    pub(crate) fn digest(&self, seed: u64) -> u64 {
+        let parts = std::iter::once(self.name.as_ref())
+            .chain(self.values.iter().map(HeaderValue::as_bytes));
+        parts.fold(seed, |hash, part| xxhash_rust::xxh3::xxh3_64_with_seed(part, hash))
+    }
+
+    /// These go last, as they depend on whether the response ends up with a cookie.
+    pub(crate) fn is_about_caching(&self) -> bool {
+        matches!(self.kind, Kind::Caching { .. })
+    }
+
+    pub(crate) fn apply(&self, subject: Subject, fields: &mut HeaderMap) {
+        let is_allowed = match self.kind {
+            Kind::Replaced | Kind::AddedTo => true,
+            Kind::Content => subject.is_own_content,
+            Kind::Caching { gives_lifetime, forbids_storing } => {
+                (forbids_storing || !subject.is_private)
+                    && (!gives_lifetime
+                        || subject.is_own_content && !fields.contains_key(SET_COOKIE))
+            }
+        };
+        if !is_allowed {
+            return;
+        }
+        if self.kind != Kind::AddedTo {
+            fields.remove(&self.name);
+        }
+        for value in &self.values {
+            if !fields.get_all(&self.name).iter().any(|line| line == value) {
+                // A map is full at 24,000 names, which no client would take anyway.
+                drop(fields.try_append(&self.name, value.clone()));
+            }
+        }
+    }
+}
+
+/// Each directive's name and value.
+fn directives<'a>(
+    lines: impl IntoIterator<Item = &'a HeaderValue>,
+) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+    let items = lines.into_iter().flat_map(|line| field::split(line.as_bytes(), b','));
+    items.map(|item| item.split_at(memchr::memchr(b'=', item).unwrap_or(item.len())))
+}

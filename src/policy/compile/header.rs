@@ -1,0 +1,44 @@
+//! What a `header` entry sets and removes.
+
+use http::HeaderName;
+
+use crate::config::code::Code;
+use crate::config::file::HeaderEntry;
+use crate::config::report::Report;
+use crate::config::value::{At, Text};
+use crate::message::fields::{self, FieldEdit};
+
+pub(super) fn edits(entry: &At<HeaderEntry>, report: &mut Report) -> Vec<FieldEdit> {
+    if entry.set.is_empty() && entry.remove.is_empty() {
+        (report.missing(Code::MissingKey, entry.span, "this header entry changes no header"))
+            .help("add `set = { Name = \"value\" }` or `remove = [\"Name\"]`");
+    }
+    // Removals go first, so that one entry can replace a `Vary` or `Link` that `set` only adds to.
+    let mut edits: Vec<_> = (entry.remove.iter())
+        .filter_map(|name| {
+            Some(FieldEdit::new(report.parse(Code::BadHeader, name, fields::editable)?, Vec::new()))
+        })
+        .collect();
+    let mut named: Vec<(HeaderName, &Text)> = Vec::new();
+    for (text, lines) in &entry.set {
+        let Some(name) = report.parse(Code::BadHeader, text, fields::editable) else { continue };
+        if let Some((_, first)) = named.iter().find(|(other, _)| *other == name) {
+            (report.error(
+                Code::BadHeader,
+                text.span,
+                format!("`{text}` is set twice, as names ignore case"),
+            ))
+            .related(first.span, "first here")
+            .help("give it once, with a list for several lines");
+        }
+        if lines.is_empty() {
+            (report.error(Code::EmptyList, text.span, format!("`{text}` is set to no lines")))
+                .help("give it a value, or list it in `remove`");
+        }
+        let values =
+            lines.iter().filter_map(|line| report.parse(Code::BadHeader, line, fields::value));
+        edits.push(FieldEdit::new(name.clone(), values.collect()));
+        named.push((name, text));
+    }
+    edits
+}

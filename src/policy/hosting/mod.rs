@@ -1,0 +1,6 @@
+//! What a site needs to be hosted, beyond its files: redirects, clean URLs, and a platform's rules.
+
+pub(crate) mod folder;
+pub(crate) mod lookup;
+pub(super) mod platform_headers;
+pub(crate) mod redirect;

@@ -1,0 +1,145 @@
+//! The blocks of a site's `_headers`, ready to be matched.
+
+use std::sync::Arc;
+
+use http::header::SET_COOKIE;
+use http::{HeaderName, HeaderValue};
+
+use crate::config::source::{Cited, Source};
+use crate::message::fields::{self, FieldEdit};
+use crate::pattern::mistake::Mistake;
+use crate::pattern::path::fold_case;
+use crate::pattern::template::{Asked, Conditions, TemplateIndex, UrlPattern, UrlTemplate};
+use crate::platform::route::{self, Grammar};
+use crate::platform::{Fault, Platform, headers};
+use crate::tags::X_ROBOTS_TAG;
+
+#[derive(Debug, Default)]
+pub(crate) struct PlatformHeaders {
+    is_netlify: bool,
+    blocks: Vec<(UrlPattern, Vec<Field>)>,
+    index: TemplateIndex,
+}
+
+#[derive(Debug)]
+struct Field {
+    name: HeaderName,
+    value: Value,
+    cited: Cited,
+}
+
+#[derive(Debug)]
+enum Value {
+    Fixed(HeaderValue),
+    Filled(UrlTemplate),
+    Removed,
+}
+
+/// One header that the file gives a URL, and the lines that it comes from.
+pub(crate) type CitedEdit = (FieldEdit, Vec<Cited>);
+
+impl PlatformHeaders {
+    pub(super) fn parse(source: &Arc<Source>, platform: Platform, faults: &mut Vec<Fault>) -> Self {
+        let is_netlify = platform == Platform::Netlify;
+        let mut blocks = Vec::new();
+        for block in headers::parse(&source.text, platform, faults) {
+            let text = if is_netlify { block.route.to_lowercase() } else { block.route.to_owned() };
+            let route = route::parse(&text, Grammar::of_headers(platform), Conditions::default());
+            let Ok(route) =
+                route.map_err(|mistake| faults.push(Fault { line: block.line, mistake }))
+            else {
+                continue;
+            };
+            let names = if is_netlify { Vec::new() } else { route.names() };
+            let fields =
+                block.fields.iter().filter(|field| !field.is_guard()).filter_map(|field| {
+                    let parsed = Field::parse(field, &names, Cited::line(source, field.line));
+                    parsed.map_err(|mistake| faults.push(Fault { line: field.line, mistake })).ok()
+                });
+            let fields = fields.collect();
+            blocks.push((route, fields));
+        }
+        let index = TemplateIndex::new(blocks.iter().map(|(route, _)| (&route.path, &[][..])));
+        Self { is_netlify, blocks, index }
+    }
+
+    pub(super) fn skip(&mut self, lines: &[Cited]) {
+        self.blocks
+            .iter_mut()
+            .for_each(|(_, fields)| fields.retain(|field| !lines.contains(&field.cited)));
+    }
+
+    pub(in crate::policy) fn lines(&self) -> impl Iterator<Item = &Cited> {
+        self.blocks.iter().flat_map(|(_, fields)| fields).map(|field| &field.cited)
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn routes(&self) -> impl Iterator<Item = &UrlPattern> {
+        self.blocks.iter().map(|(route, _)| route)
+    }
+
+    /// A name that repeats is joined with commas, except that on Netlify a later block replaces it.
+    pub(in crate::policy) fn edits(&self, asked: Asked<'_, '_>) -> Vec<CitedEdit> {
+        if self.blocks.is_empty() {
+            return Vec::new();
+        }
+        let folded = self.is_netlify.then(|| fold_case(asked.path));
+        let asked = Asked { path: folded.as_deref().unwrap_or(asked.path), ..asked };
+        // Each name with its values, their lines, and the block that last gave it.
+        let mut given: Vec<(&HeaderName, Vec<HeaderValue>, Vec<Cited>, usize)> = Vec::new();
+        for at in self.index.candidates(asked.path, asked.query) {
+            let (route, fields) = &self.blocks[at];
+            let Some(captures) = route.captures(asked) else { continue };
+            for field in fields {
+                let position =
+                    given.iter().position(|it| *it.0 == field.name).unwrap_or(given.len());
+                given.resize_with(given.len().max(position + 1), || {
+                    (&field.name, Vec::new(), Vec::new(), at)
+                });
+                let (_, values, lines, block) = &mut given[position];
+                if matches!(field.value, Value::Removed)
+                    || self.is_netlify && std::mem::replace(block, at) != at
+                {
+                    (*values, *lines) = Default::default();
+                }
+                values.extend(match &field.value {
+                    Value::Fixed(value) => Some(value.clone()),
+                    Value::Filled(text) => {
+                        text.fill(&captures).and_then(|text| fields::value(&text).ok())
+                    }
+                    Value::Removed => None,
+                });
+                lines.push(field.cited.clone());
+            }
+        }
+        given
+            .into_iter()
+            .map(|(name, values, lines, _)| {
+                (FieldEdit::new(name.clone(), joined(name, values)), lines)
+            })
+            .collect()
+    }
+}
+
+impl Field {
+    fn parse(field: &headers::Field<'_>, names: &[&str], cited: Cited) -> Result<Self, Mistake> {
+        let name =
+            if X_ROBOTS_TAG == field.name { X_ROBOTS_TAG } else { fields::editable(field.name)? };
+        let Some(text) = field.value else {
+            return Ok(Self { name, value: Value::Removed, cited });
+        };
+        let (fixed, template) = (fields::value(text)?, UrlTemplate::header_value(text, names)?);
+        let value =
+            if template.has_variables() { Value::Filled(template) } else { Value::Fixed(fixed) };
+        Ok(Self { name, value, cited })
+    }
+}
+
+/// Cookies cannot be joined, and joined X-Robots-Tag lines would fall under one crawler's prefix.
+fn joined(name: &HeaderName, values: Vec<HeaderValue>) -> Vec<HeaderValue> {
+    if values.len() < 2 || name == SET_COOKIE || name == X_ROBOTS_TAG {
+        return values;
+    }
+    let lines: Vec<_> = values.iter().map(HeaderValue::as_bytes).collect();
+    HeaderValue::from_bytes(&lines.join(&b", "[..])).into_iter().collect()
+}

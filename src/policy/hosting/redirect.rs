@@ -1,0 +1,128 @@
+//! A site's redirects, from its policy or from its `_redirects`. The first that matches wins.
+
+use http::StatusCode;
+
+use crate::config::source::Cited;
+use crate::pattern::host::split_port;
+use crate::pattern::path::{Address, CleanPath, split_target};
+use crate::pattern::template::TemplateIndex;
+use crate::pattern::tree::GlobTree;
+use crate::platform::redirects::Rule;
+use crate::policy::decision::Action;
+use crate::policy::visit::{Scheme, Visit};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Redirect {
+    pub(crate) rule: Rule,
+    /// Which of the policy's entries it comes from. All the lines of one list share its `except`.
+    pub(crate) entry: usize,
+    pub(crate) cited: Cited,
+}
+
+#[derive(Debug)]
+pub(crate) struct Redirects {
+    pub(crate) all: Vec<Redirect>,
+    index: TemplateIndex,
+    except: GlobTree<usize>,
+}
+
+/// The first entry that holds where a file would be served, and where none would.
+#[derive(Debug, Default)]
+pub(in crate::policy) struct Choice {
+    pub(in crate::policy) always: Option<Box<Action>>,
+    /// `None` where it is the same as `always`.
+    pub(in crate::policy) if_missing: Option<Box<Action>>,
+}
+
+impl Default for Redirects {
+    fn default() -> Self {
+        Self::new(Vec::new(), GlobTree::new([]))
+    }
+}
+
+impl Redirects {
+    pub(in crate::policy) fn new(all: Vec<Redirect>, except: GlobTree<usize>) -> Self {
+        let templates = all.iter().map(|Redirect { rule: Rule { from, .. }, .. }| {
+            (&from.path, from.conditions.as_ref().map_or(&[][..], |it| &it.needed))
+        });
+        Self { index: TemplateIndex::new(templates), all, except }
+    }
+
+    /// Fills in what earlier entries have left open.
+    pub(in crate::policy) fn choose(&self, visit: &Visit<'_>, choice: &mut Choice) {
+        if self.all.is_empty() || choice.always.is_some() {
+            return;
+        }
+        let mut candidates =
+            self.index.candidates(visit.target.path.as_bytes(), &visit.target.query);
+        if !candidates.is_empty() {
+            self.except.matches(&visit.target.path, |entry| {
+                candidates.retain(|at| self.all[*at].entry != entry)
+            });
+        }
+        for redirect in candidates.into_iter().map(|at| &self.all[at]) {
+            if !redirect.rule.only_if_missing {
+                choice.always = redirect.action(visit);
+                if choice.always.is_some() {
+                    return;
+                }
+            } else if choice.if_missing.is_none() {
+                choice.if_missing = redirect.action(visit);
+            }
+        }
+    }
+}
+
+impl Redirect {
+    fn action(&self, visit: &Visit<'_>) -> Option<Box<Action>> {
+        let (Rule { from, to, status, only_if_missing }, target) = (&self.rule, &visit.target);
+        // An app's page in place of these would read as an empty robots.txt, or as a passed challenge.
+        let is_reserved =
+            target.path.is_robots_txt() || target.path.as_bytes().starts_with(b"/.well-known/");
+        if *only_if_missing && *status == StatusCode::OK && is_reserved {
+            return None;
+        }
+        let mut to = to.fill(&from.captures(visit.asked())?)?;
+        if status.is_redirection() {
+            let end = to.find('#').unwrap_or(to.len());
+            if let Some(query) =
+                target.query.raw.filter(|_| !to[..end].contains('?') && !from.looks_at_query())
+            {
+                to.insert_str(end, &format!("?{query}"));
+            }
+            if leads_to(&to, visit, &target.path) {
+                return None;
+            }
+        }
+        Some(Box::new(Action { status: *status, to, cited: self.cited.clone() }))
+    }
+}
+
+/// Whether a Location is `path`, with the scheme, host and query of `visit`.
+pub(in crate::policy) fn leads_to(location: &str, visit: &Visit<'_>, path: &CleanPath) -> bool {
+    on_same_host(location, visit).is_some_and(|target| {
+        let (its_path, query) = split_target(target);
+        query == visit.target.query.raw && CleanPath::new(its_path) == *path
+    })
+}
+
+/// A Location's path and query, if it keeps the scheme and host of `visit`.
+pub(super) fn on_same_host<'a>(location: &'a str, visit: &Visit<'_>) -> Option<&'a str> {
+    let location = location.split('#').next().unwrap_or(location);
+    if location.starts_with('/') {
+        return Some(location);
+    }
+    let (scheme, rest) = location.split_once("://")?;
+    let (authority, target) = rest.split_at(rest.find('/')?);
+    let ((name, port), (own_name, own_port)) = (split_port(authority), split_port(visit.host));
+    let is_same = (scheme == "https") == (visit.scheme == Scheme::Https)
+        && name.eq_ignore_ascii_case(own_name.trim_end_matches('.'))
+        && port == own_port.filter(|port| !matches!(*port, "80" | "443"));
+    is_same.then_some(target)
+}
+
+/// Where a client that asked for `from` goes next.
+pub(in crate::policy) fn follow(from: &Address, location: &str) -> Option<Address> {
+    let to = Address::parse(location)?;
+    Some(if to.host.is_some() { to } else { Address { target: to.target, ..from.clone() } })
+}

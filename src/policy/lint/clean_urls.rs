@@ -1,0 +1,81 @@
+//! A rule or ban that names `/cv.html`, where the folder serves that file as `/cv` too.
+
+use super::Subject;
+use crate::config::code::Code;
+use crate::config::report::Report;
+use crate::pattern::path;
+use crate::policy::hosting::folder::SiteFolder;
+use crate::policy::hosting::lookup::is_hidden;
+use crate::policy::verdict::Indexing;
+use crate::robots::crawlers::SEARCH_ENGINES;
+
+/// Bounds the time that a reload spends on one folder.
+const MOST_ENTRIES: usize = 200_000;
+
+pub(super) fn check(subject: &Subject<'_>, folder: &SiteFolder, report: &mut Report) {
+    let groups = subject.robots().into_iter().flat_map(|robots| robots.file.groups());
+    // A ban is a prefix, so only one that reaches into the extension can tell the two apart.
+    let banning = groups.filter(|it| {
+        it.rules.iter().any(|rule| !rule.allow && ends_in_extension(rule.pattern.as_str()))
+    });
+    let mut crawlers: Vec<_> = banning.map(|group| group.name.as_str()).collect();
+    let tags = subject
+        .outline
+        .rules_of(subject.site)
+        .map(|rule| &subject.policy.rules[rule])
+        .filter(|it| it.is_tag());
+    crawlers.extend(tags.take(1).map(|_| SEARCH_ENGINES[0]));
+    if crawlers.is_empty() {
+        return;
+    }
+    let root = &folder.root.path;
+    let entries = walkdir::WalkDir::new(&**root).sort_by_file_name().into_iter();
+    let entries =
+        entries.filter_entry(|it| it.depth() == 0 || !is_hidden(it.file_name().as_encoded_bytes()));
+    let mut warned = foldhash::HashSet::default();
+    for entry in entries.flatten().take(MOST_ENTRIES).filter(|it| it.file_name() != "index.html") {
+        let name = entry.path().strip_prefix(&**root).unwrap_or(entry.path());
+        let Some(stem) = name.as_os_str().as_encoded_bytes().strip_suffix(b".html") else {
+            continue;
+        };
+        let clean = format!("/{}", path::encode(stem));
+        // Listing the clean URL there says that only its twin is meant.
+        if subject.site().must_index.iter().any(|page| **page == clean) {
+            continue;
+        }
+        for crawler in &crawlers {
+            let (named, other) = (
+                subject.verdict(&format!("{clean}.html"), crawler, None),
+                subject.verdict(&clean, crawler, None),
+            );
+            let ban =
+                named.robots_rule.filter(|rule| !rule.allow && other.crawlable() == Some(true));
+            let lost = named
+                .applied
+                .iter()
+                .find(|rule| !other.applied.iter().any(|it| it.effect.tags == rule.effect.tags));
+            let lost = lost
+                .filter(|_| named.tags().ne(other.tags()))
+                .map(|rule| subject.outline.rules[rule.id].span);
+            let is_served = || {
+                !matches!(other.indexing(), Indexing::Redirect | Indexing::Gone)
+                    && !entry.path().with_extension("").is_file()
+            };
+            for span in ban
+                .map(|ban| ban.source.span)
+                .into_iter()
+                .chain(lost)
+                .filter(|span| is_served() && warned.insert(*span))
+            {
+                (report.warning(Code::CleanUrlEscapes, span, format!("this covers `{clean}.html`, but the folder serves that file as `{clean}` too")))
+                    .example(&subject.site().url(&clean), "is not covered")
+                    .help(format!("cover `{clean}` as well; if only the `.html` URL is meant, list `{clean}` in `must_index`"));
+            }
+        }
+    }
+}
+
+fn ends_in_extension(pattern: &str) -> bool {
+    let text = pattern.trim_end_matches(['*', '$']);
+    [".", ".h", "ht", "tm", "ml"].iter().any(|ending| text.ends_with(ending))
+}

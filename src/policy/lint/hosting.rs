@@ -1,0 +1,291 @@
+//! Lints on redirects and removals. Each follows a URL through the real decisions, as a client would.
+
+use foldhash::HashSet;
+use http::StatusCode;
+
+use crate::config::code::Code;
+use crate::config::diagnostic::Severity;
+use crate::config::report::Report;
+use crate::config::source::Cited;
+use crate::pattern::path::Address;
+use crate::pattern::sample::FILLER;
+use crate::pattern::template::UrlPattern;
+use crate::policy::Policy;
+use crate::policy::decision::{Answer, Decision};
+use crate::policy::hosting::folder::SiteFolder;
+use crate::policy::hosting::redirect::{Redirect, follow};
+use crate::policy::ids::SiteId;
+use crate::policy::verdict::Indexing;
+use crate::policy::visit::Visit;
+use crate::robots::crawlers::SEARCH_ENGINES;
+
+/// Browsers give up after this many.
+const MOST_HOPS: usize = 20;
+
+/// One site, with its folder if that is at hand.
+#[derive(Clone, Copy)]
+struct Host<'a> {
+    policy: &'a Policy,
+    site: SiteId,
+    folder: Option<&'a SiteFolder>,
+}
+
+/// Where a URL's redirects lead.
+struct Trace {
+    /// The entries that redirected it, in order.
+    hops: Vec<Cited>,
+    last: Address,
+    /// The site of `last`, unless it is no host of the policy's.
+    site: Option<SiteId>,
+    is_loop: bool,
+}
+
+/// The site's own entries, with no folder to look in.
+pub(super) fn check_policy(policy: &Policy, site: SiteId, report: &mut Report) {
+    let (host, compiled) = (Host { policy, site, folder: None }, &policy.sites[site]);
+    host.check_entries(&compiled.redirects.all, report);
+    host.check_must_index(report);
+    let Some((to, cited)) = &compiled.redirect_to else { return };
+    if Address::parse(to).and_then(|to| policy.own_site(&to.host?)) == Some(site) {
+        (report.at(
+            Severity::Error,
+            Code::RedirectLoop,
+            cited,
+            "this site redirects to one of its own hosts",
+        ))
+        .help("give the host that serves the pages a site of its own");
+    } else {
+        host.check_loop(cited, &Address::path(format!("/{FILLER}")), report);
+    }
+}
+
+/// What only the folder can show. Returns the lines of its files that must be skipped.
+pub(in crate::policy) fn check_folder(
+    policy: &Policy,
+    site: SiteId,
+    folder: &SiteFolder,
+    report: &mut Report,
+) -> Vec<Cited> {
+    let host = Host { policy, site, folder: Some(folder) };
+    let mut faulty = host.check_entries(&folder.redirects.all, report);
+    for Redirect { rule, cited, .. } in
+        policy.sites[site].redirects.all.iter().filter(|it| it.rule.only_if_missing)
+    {
+        host.check_loop(cited, &rule.from.sample(FILLER, FILLER), report);
+    }
+    if faulty.is_empty() {
+        faulty = host.check_must_index(report);
+    }
+    let skippable = folder.redirects.all.iter().map(|it| &it.cited).chain(folder.headers.lines());
+    let skippable: HashSet<_> = skippable.collect();
+    faulty.retain(|cited| skippable.contains(cited));
+    faulty
+}
+
+impl Host<'_> {
+    /// Returns the lines that hide a page.
+    fn check_must_index(self, report: &mut Report) -> Vec<Cited> {
+        let hiders = self.policy.sites[self.site].must_index.iter().filter_map(|page| {
+            let (cited, state) = self.hider(page)?;
+            (report.at(
+                Severity::Error,
+                Code::MustIndex,
+                &cited,
+                format!("`{page}` must stay in search, but this hides it"),
+            ))
+            .example(page, state)
+            .help("remove or narrow it, or take the page out of `must_index`");
+            Some(cited)
+        });
+        hiders.collect()
+    }
+
+    fn trace(self, start: &Address) -> Trace {
+        let mut trace =
+            Trace { hops: Vec::new(), last: start.clone(), site: Some(self.site), is_loop: true };
+        for _ in 0..=MOST_HOPS {
+            let decision = trace.site.map(|site| self.on(site).decide(&trace.last));
+            let next = decision.as_ref().and_then(|decision| match &decision.answer {
+                Some(Answer::Redirect { location, .. }) => follow(&trace.last, location),
+                _ => None,
+            });
+            let Some(next) = next else { return Trace { is_loop: false, ..trace } };
+            trace.hops.extend(decision.and_then(|it| Some(it.action?.cited)));
+            if let Some(host) = next.host.as_deref().filter(|_| next.host != trace.last.host) {
+                trace.site = self.policy.own_site(host);
+            }
+            trace.last = next;
+        }
+        trace
+    }
+
+    /// Returns the entries that loop.
+    fn check_entries(self, entries: &[Redirect], report: &mut Report) -> Vec<Cited> {
+        let mut looping = Vec::new();
+        for Redirect { rule, cited, .. } in entries {
+            // An entry that only adds the final slash is passed over for one of the two spellings.
+            let sample = samples(&rule.from)
+                .find(|it| self.decider(it, rule.only_if_missing).as_ref() == Some(cited));
+            let Some(sample) = sample else {
+                self.check_shadow(&rule.from, rule.only_if_missing, cited, report);
+                continue;
+            };
+            if !rule.status.is_redirection() && rule.status != StatusCode::GONE {
+                continue;
+            }
+            let trace = self.check_loop(cited, &sample, report);
+            if trace.is_loop {
+                looping.extend(trace.comes_back_to(cited).then(|| cited.clone()));
+            } else if let [first, next, ..] = &trace.hops[..]
+                && first == cited
+            {
+                (report.at(
+                    Severity::Warning,
+                    Code::RedirectChain,
+                    cited,
+                    format!("this leads to another redirect, at {next}"),
+                ))
+                .example(
+                    &sample.to_string(),
+                    format!("takes {} redirects to reach {}", trace.hops.len(), trace.last),
+                )
+                .help("point it at the last URL");
+            }
+            self.check_ban(&rule.from, cited, report);
+        }
+        looping
+    }
+
+    fn check_loop(self, cited: &Cited, start: &Address, report: &mut Report) -> Trace {
+        let trace = self.trace(start);
+        if trace.is_loop && trace.comes_back_to(cited) {
+            let other =
+                trace.hops.iter().find(|it| *it != cited).map(|other| format!(", with {other}"));
+            (report.at(
+                Severity::Error,
+                Code::RedirectLoop,
+                cited,
+                format!("this redirects in a loop{}", other.unwrap_or_default()),
+            ))
+            .example(&start.to_string(), "never reaches a page")
+            .help(
+                "remove one step of the loop; `except` keeps an entry from matching its own target",
+            );
+        }
+        trace
+    }
+
+    fn check_shadow(self, from: &UrlPattern, if_missing: bool, cited: &Cited, report: &mut Report) {
+        let sample = from.sample(FILLER, FILLER);
+        let is_taken = |_: &Cited| samples(from).all(|it| self.decider(&it, if_missing).is_some());
+        let Some(winner) = self.decider(&sample, if_missing).filter(is_taken) else { return };
+        (report.at(
+            Severity::Warning,
+            Code::ShadowedEntry,
+            cited,
+            format!("this never applies, as {winner} comes first"),
+        ))
+        .example(&sample.to_string(), "is decided there")
+        .help("put the narrower one first, or remove one");
+    }
+
+    fn check_ban(self, from: &UrlPattern, cited: &Cited, report: &mut Report) {
+        let Some(robots) = &self.policy.sites[self.site].robots else { return };
+        let bans_all = |crawler: &&str| {
+            samples(from).step_by(2).all(|it| robots.file.ban(crawler, &it.target).is_some())
+        };
+        if let Some(crawler) = SEARCH_ENGINES.into_iter().find(bans_all) {
+            (report.at(
+                Severity::Warning,
+                Code::AnswerBlocked,
+                cited,
+                format!("{crawler} can never see this: robots.txt bans what it matches"),
+            ))
+            .example(
+                &from.sample(FILLER, FILLER).to_string(),
+                "is never fetched, so it can stay listed",
+            )
+            .help("remove the ban until these URLs have left the index");
+        }
+    }
+
+    /// The redirect, removal or `_headers` line that keeps a page out of search, and what it does.
+    fn hider(self, page: &str) -> Option<(Cited, String)> {
+        let trace = self.trace(&Address::path(page.to_owned()));
+        if trace.is_loop {
+            return None;
+        } else if trace.site != Some(self.site) {
+            return Some((
+                trace.hops.last()?.clone(),
+                format!("redirects off the site, to {}", trace.last),
+            ));
+        }
+        SEARCH_ENGINES.into_iter().find_map(|crawler| {
+            let verdict = self.policy.judge(&self.visit(&trace.last, crawler), None);
+            let status =
+                verdict.status().filter(|it| it.as_u16() >= 400 && !verdict.decision.is_stand_in);
+            let own = verdict.decision.action.as_ref().map(|action| action.cited.clone());
+            match (status, &verdict.hiding_line) {
+                (Some(status), _) => Some((
+                    own.or(trace.hops.last().cloned())?,
+                    format!("answers {}", status.as_u16()),
+                )),
+                (_, Some(cited)) => Some((cited.clone(), format!("is noindex for {crawler}"))),
+                _ if verdict.indexing() == Indexing::Allowed => None,
+                _ => Some((
+                    trace.hops.last()?.clone(),
+                    format!("redirects to {}, which is hidden from {crawler}", trace.last),
+                )),
+            }
+        })
+    }
+
+    /// The entry that takes a URL: where a file would be served, or where none would.
+    fn decider(self, address: &Address, if_missing: bool) -> Option<Cited> {
+        let decision = self.policy.decide(&self.visit(address, ""));
+        Some(decision.if_missing.filter(|_| if_missing).or(decision.action)?.cited)
+    }
+
+    fn decide(self, address: &Address) -> Decision {
+        let visit = self.visit(address, "");
+        let mut decision = self.policy.decide(&visit);
+        if let Some(folder) = self.folder {
+            let Ok(_) = self.policy.look_up(&visit, &mut decision, |name| folder.find(name));
+        }
+        decision
+    }
+
+    fn visit<'b>(&'b self, address: &'b Address, crawler: &'b str) -> Visit<'b> {
+        self.policy.visit(address, self.site, self.folder, crawler)
+    }
+
+    fn on(self, site: SiteId) -> Self {
+        Self { site, folder: self.folder.filter(|_| site == self.site), ..self }
+    }
+}
+
+impl Trace {
+    /// An entry that only leads into a loop is not part of it. A chain too long to follow counts as one.
+    fn comes_back_to(&self, cited: &Cited) -> bool {
+        let repeats = |one: &Cited| self.hops.iter().filter(|it| *it == one).count() > 1;
+        repeats(cited) || self.hops.first() == Some(cited) && !self.hops.iter().any(repeats)
+    }
+}
+
+/// URLs that match, each also with a final slash where that is ignored.
+fn samples(from: &UrlPattern) -> impl Iterator<Item = Address> {
+    let fillers = [(FILLER, FILLER), ("7Zq", "7Zq/8Zq")]
+        .into_iter()
+        .take(if from.names().is_empty() { 1 } else { 2 });
+    fillers.flat_map(|(filler, deep)| {
+        let plain = from.sample(filler, deep);
+        let takes_slash = from.path.ignores_final_slash()
+            && !from.looks_at_query()
+            && !plain.target.ends_with('/');
+        let slashed = Address {
+            target: plain.target.clone() + if takes_slash { "/" } else { "" },
+            ..plain.clone()
+        };
+        [plain, slashed]
+    })
+}
