@@ -26,7 +26,15 @@ const EXPLAINED_URLS: usize = 400_000;
 const PAGES: usize = 10_000;
 
 pub fn check(lab: &Lab, rounds: Rounds) -> Result<Vec<Row>> {
-    let folder = policy_folder(lab, Policy::LARGE)?;
+    check_of(Policy::LARGE, lab, rounds)
+}
+
+pub fn check_redirects(lab: &Lab, rounds: Rounds) -> Result<Vec<Row>> {
+    check_of(Policy::MOVED, lab, rounds)
+}
+
+fn check_of(policy: Policy, lab: &Lab, rounds: Rounds) -> Result<Vec<Row>> {
+    let folder = policy_folder(lab, policy)?;
     let scores = repeat(rounds, &["check"], |_| Job::ours(lab, &folder, &["check"]).run())?;
     Ok(vec![time_row(&scores, Target::AtMost(1.0)), memory_row(&scores, mib(200))])
 }

@@ -80,6 +80,8 @@ pub struct Policy {
     pub listed: usize,
     /// Only crawlgate is given more than one.
     pub sites: usize,
+    /// Lines in a redirect list, with a template for each hundred. Only crawlgate is given any.
+    pub moved: usize,
 }
 
 /// A request, and the X-Robots-Tag that its response must have.
@@ -102,8 +104,9 @@ impl Url {
 }
 
 impl Policy {
-    pub const SMALL: Self = Self { globs: 10, listed: 0, sites: 1 };
-    pub const LARGE: Self = Self { globs: 10_000, listed: 100_000, sites: 1 };
+    pub const SMALL: Self = Self { globs: 10, listed: 0, sites: 1, moved: 0 };
+    pub const MOVED: Self = Self { moved: 100_000, ..Self::SMALL };
+    pub const LARGE: Self = Self { globs: 10_000, listed: 100_000, ..Self::SMALL };
 
     /// `count` URLs spread over the rules and sites. Every second one matches nothing.
     pub fn urls(self, count: usize) -> Vec<Url> {
@@ -147,6 +150,22 @@ impl Policy {
                     writeln!(toml, "ignore_case = true")?;
                 }
             }
+            // They share their starts with the URLs that are asked for, and match none of them.
+            for nth in 0..self.moved / 100 {
+                let from = [
+                    "/sec@/old/{rest...}",
+                    "/docs/{language}/v@/{rest...}.htm",
+                    "/blog/{year}/moved@-{rest}",
+                ];
+                let from = Rule(nth).spell(from[nth % from.len()]);
+                writeln!(
+                    toml,
+                    "\n[[site.s{site}.redirect]]\nfrom = \"{from}\"\nto = \"/new{nth}/{{rest}}\""
+                )?;
+            }
+            if self.moved > 0 {
+                writeln!(toml, "\n[[site.s{site}.redirect]]\nfile = \"moved.txt\"")?;
+            }
             if self.listed > 0 {
                 writeln!(toml, "\n[[site.s{site}.tag]]\npaths_file = \"removed.txt\"")?;
                 writeln!(toml, "directives = [\"{LISTED_DIRECTIVE}\"]")?;
@@ -154,6 +173,8 @@ impl Policy {
         }
         let list: String = (0..self.listed).map(|line| listed_path(line) + "\n").collect();
         fs::write(folder.join("removed.txt"), list)?;
+        let moved = (0..self.moved).map(|line| format!("{} /staff/{line}\n", listed_path(line)));
+        fs::write(folder.join("moved.txt"), moved.collect::<String>())?;
         Ok(fs::write(folder.join("crawlgate.toml"), toml)?)
     }
 

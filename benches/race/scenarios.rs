@@ -120,6 +120,7 @@ fn against_itself() -> Table {
     let logging = race(Program::CrawlgateLogging, Policy::SMALL, "no log");
     vec![
         ("scale-rules", "10,000 globs, 100,000 listed paths", scale(Policy::LARGE)),
+        ("scale-redirects", "100,000 listed redirects, 1,000 templates", scale(Policy::MOVED)),
         ("scale-sites", "1,000 sites of 10 rules", scale(sites)),
         ("access-log", "the access log, to a file", logging),
     ]
@@ -156,9 +157,12 @@ fn memories() -> Table {
 
 fn command_lines() -> Table {
     use Kind::Command;
-    use commands::{audit, check, check_tenfold, diff, explain, explain_json, import};
+    use commands::{
+        audit, check, check_redirects, check_tenfold, diff, explain, explain_json, import,
+    };
     vec![
         ("check", "10,000 globs, 100,000 listed paths", Command(check)),
+        ("check-redirects", "100,000 listed redirects, 1,000 templates", Command(check_redirects)),
         ("check-10x", "ten times that", Command(check_tenfold)),
         ("explain", "URLs a second, large policy once loaded", Command(explain)),
         ("explain-json", "the same with `--json`", Command(explain_json)),

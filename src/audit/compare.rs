@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, LINK};
-use http::{HeaderMap, HeaderValue};
+use http::header::LINK;
+use http::{HeaderMap, HeaderName, StatusCode};
 use url::Url;
 
 use super::checks::Hidden;
@@ -11,16 +11,16 @@ use super::client;
 use super::crawl::{Crawl, on_host_of};
 use super::fix::Remedy;
 use super::kind::Kind;
-use super::page::{Channel, Page};
+use super::page::{Channel, Outcome, Page};
 use super::report::Finding;
 use super::robots::{Served, rules_for};
+use crate::pattern::path::Address;
 use crate::policy::checked::Checked;
 use crate::policy::decision::Decision;
 use crate::policy::ids::SiteId;
 use crate::policy::robots::GeneratedRobots;
 use crate::policy::selected::AppliedRules;
-use crate::policy::verdict::Indexing;
-use crate::policy::visit::Visit;
+use crate::policy::verdict::{Indexing, Verdict};
 use crate::robots::crawlers::{self, SEARCH_ENGINES};
 use crate::robots::parse;
 use crate::tags::X_ROBOTS_TAG;
@@ -29,6 +29,8 @@ use crate::tags::set::TagSet;
 /// Bound the search for a URL on which two robots.txt files differ.
 const MOST_CRAWLERS: usize = 200;
 const MOST_RULES: usize = 1000;
+/// Of the redirects, and again of the `gone` entries, this many are tried though nothing links to them.
+const MOST_TRIED: usize = 100;
 
 /// One site of a policy.
 #[derive(Debug, Clone, Copy)]
@@ -38,7 +40,34 @@ pub(crate) struct Expected<'a> {
 }
 
 impl<'a> Expected<'a> {
-    pub(crate) fn must_index(self) -> Vec<&'a str> {
+    /// The paths to fetch even if nothing links to them.
+    pub(super) fn wanted(self) -> Vec<String> {
+        let Checked { policy, outline, folders, .. } = self.checked;
+        let redirects = policy.sites[self.site]
+            .redirects
+            .all
+            .iter()
+            .chain(folders[self.site].iter().flat_map(|it| &it.redirects.all));
+        // A made-up name in a template would lead to a page that does not exist.
+        let moved = redirects
+            .map(|it| &it.rule.from)
+            .filter(|from| from.names().is_empty())
+            .map(|from| from.sample("", "").target);
+        let gone = outline.rules_of(self.site).filter(|&rule| policy.rules[rule].gone.is_some());
+        let gone =
+            gone.flat_map(|rule| &outline.rules[rule].paths).flat_map(|glob| glob.plainest());
+        let pages = self.must_index().into_iter().map(str::to_owned);
+        pages.chain(moved.take(MOST_TRIED)).chain(gone.take(MOST_TRIED)).collect()
+    }
+
+    /// The site is judged under its own host name, so that a local copy can be audited.
+    fn verdict(self, target: &str, crawler: &str) -> Verdict<'a> {
+        let (Checked { policy, folders, .. }, address) =
+            (self.checked, Address::path(target.to_owned()));
+        policy.judge(&policy.visit(&address, self.site, folders[self.site].as_ref(), crawler), None)
+    }
+
+    fn must_index(self) -> Vec<&'a str> {
         self.checked.outline.sites[self.site].must_index.iter().map(|it| it.as_str()).collect()
     }
 
@@ -48,9 +77,10 @@ impl<'a> Expected<'a> {
 
     /// Whether the policy itself keeps the home page out of search, as a preview site's does.
     pub(super) fn hides_home(self) -> bool {
-        let verdict =
-            |crawler| self.checked.policy.judge(&Visit::by(crawler, self.site, "/"), None);
-        SEARCH_ENGINES.into_iter().any(|crawler| verdict(crawler).indexing() != Indexing::Allowed)
+        let is_hidden = |crawler| {
+            !matches!(self.verdict("/", crawler).indexing(), Indexing::Allowed | Indexing::Redirect)
+        };
+        SEARCH_ENGINES.into_iter().any(is_hidden)
     }
 
     /// Whether `even_if_blocked` has accepted that this URL's noindex is behind a ban.
@@ -82,7 +112,7 @@ impl<'a> Expected<'a> {
         }
         // An error may come from a balancer in front of crawlgate, and has a finding of its own.
         for (url, page) in crawl.pages.iter().filter(|(_, page)| !page.is_failure()) {
-            findings.extend(self.headers(url, page));
+            findings.extend(self.answer(url, page).into_iter().chain(self.headers(url, page)));
         }
         findings
     }
@@ -90,16 +120,36 @@ impl<'a> Expected<'a> {
     /// Edits what a URL answered, as the daemon would have. A response that has been through the
     /// policy comes out as it went in.
     fn edit(self, url: &Url, page: &Page) -> (Decision, AppliedRules, HeaderMap) {
-        let decision = self.checked.policy.decide(&Visit::by("", self.site, client::target(url)));
-        let sent = [(CONTENT_TYPE, &page.content_type), (CONTENT_DISPOSITION, &page.disposition)];
-        let sent = sent.into_iter().chain(page.header.0.iter().map(|line| (X_ROBOTS_TAG, line)));
-        let mut fields = sent
-            .filter_map(|(name, value)| {
-                Some((name, HeaderValue::from_bytes(value.as_bytes()).ok()?))
-            })
-            .collect();
+        let (decision, mut fields) =
+            (self.verdict(client::target(url), "").decision, page.fields.clone());
         let applied = decision.edit(page.status, &mut fields);
         (decision, applied, fields)
+    }
+
+    /// A redirect, a 410 or a page in place that the site does not give.
+    fn answer(self, url: &Url, page: &Page) -> Option<Finding> {
+        let verdict = self.verdict(client::target(url), "");
+        let (action, due) =
+            (verdict.decision.action.as_ref()?, verdict.status().unwrap_or(StatusCode::OK));
+        let location = verdict.location().and_then(|it| client::resolve(url, it));
+        let sent = if let Outcome::Redirect(to) = &page.outcome { Some(to) } else { None };
+        // With no folder at hand, an earlier entry for missing files may have answered.
+        let differs = (page.status, sent) != (due, location.as_ref())
+            && verdict.decision.if_missing.is_none();
+        let to = |url: Option<&Url>| url.map(|it| format!(" to {it}")).unwrap_or_default();
+        differs.then(|| {
+            mismatch(
+                url,
+                format!("the answer is not the one that the policy gives ({})", action.cited),
+            )
+            .detail(format!(
+                "is {}{}, and should be {}{}",
+                page.status.as_u16(),
+                to(sent),
+                due.as_u16(),
+                to(location.as_ref())
+            ))
+        })
     }
 
     fn headers(self, url: &Url, page: &Page) -> impl Iterator<Item = Finding> {
@@ -117,7 +167,43 @@ impl<'a> Expected<'a> {
                 ),
             )
         });
-        let canonical = decision.canonical.filter(|_| fields.contains_key(LINK));
+        let lines = |fields: &HeaderMap, name: &HeaderName| {
+            let lines: Vec<_> = fields
+                .get_all(name)
+                .iter()
+                .map(|it| String::from_utf8_lossy(it.as_bytes()))
+                .collect();
+            lines.join(", ")
+        };
+        let mut names: Vec<_> = decision
+            .header_edits(page.status, &fields)
+            .into_iter()
+            .map(|it| it.name.clone())
+            .collect();
+        names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
+        names.dedup();
+        // A hop may have joined the lines that an entry only adds to.
+        let lacks = |name: &HeaderName| {
+            fields.get_all(name).iter().any(|line| {
+                !lines(&page.fields, name).contains(&*String::from_utf8_lossy(line.as_bytes()))
+            })
+        };
+        let is_left =
+            |name: &HeaderName| !fields.contains_key(name) && page.fields.contains_key(name);
+        let others: Vec<_> =
+            (names.iter().filter(|name| **name != X_ROBOTS_TAG && (lacks(name) || is_left(name))))
+                .map(|name| {
+                    let due = if is_left(name) {
+                        "absent".to_owned()
+                    } else {
+                        format!("`{}`", lines(&fields, name))
+                    };
+                    mismatch(url, format!("the header {name} is not as the policy gives it"))
+                        .detail(format!("should be {due}"))
+                })
+                .collect();
+        let canonical =
+            decision.canonical.filter(|_| page.is_success() && fields.contains_key(LINK));
         let canonical = canonical
             .filter(|it| page.header_canonicals != client::resolve(url, &it.url).as_slice());
         let canonical = canonical.map(|it| {
@@ -130,7 +216,7 @@ impl<'a> Expected<'a> {
             )
             .detail(format!("should name {}", it.url))
         });
-        tags.into_iter().chain(canonical)
+        tags.into_iter().chain(canonical).chain(others)
     }
 }
 

@@ -7,6 +7,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use url::Url;
 
+use super::Expected;
 use super::client::Client;
 use super::frontier::{Frontier, Source};
 use super::html::Role;
@@ -55,6 +56,7 @@ pub(crate) struct Crawl {
     pub(super) elsewhere: HashSet<Url>,
     pub(super) frontier: Frontier,
     pub(super) end: End,
+    keeps_fields: bool,
 }
 
 /// Where a URL's redirects lead.
@@ -66,8 +68,8 @@ pub(super) enum Landing<'a> {
 }
 
 impl Crawl {
-    /// `wanted` are paths to fetch even if nothing links to them.
-    pub(crate) fn new(start: &Url, max_urls: usize, wanted: &[&str]) -> Self {
+    pub(crate) fn new(start: &Url, max_urls: usize, expected: Option<Expected<'_>>) -> Self {
+        let wanted = expected.map(Expected::wanted).unwrap_or_default();
         let at = |target: &str| on_host_of(start, target);
         let mut frontier = Frontier::new(max_urls);
         for url in [start.clone(), at("/")].into_iter().chain(wanted.iter().map(|it| at(it))) {
@@ -85,6 +87,7 @@ impl Crawl {
             elsewhere: HashSet::default(),
             frontier,
             end: End::Interrupted,
+            keeps_fields: expected.is_some(),
         }
     }
 
@@ -133,9 +136,12 @@ impl Crawl {
         client: &Client,
         url: Url,
         source: Source,
-        page: Page,
+        mut page: Page,
         references: Option<References>,
     ) {
+        if !self.keeps_fields {
+            page.fields = http::HeaderMap::new();
+        }
         // Search engines never see a banned page, so they learn nothing from it.
         if !self.robots.bans_all(&url) {
             let hops = if let Source::Needed(hops) = source { hops } else { 0 };

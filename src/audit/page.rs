@@ -1,7 +1,7 @@
 //! What one URL answered, kept small: a crawl holds thousands of these.
 
-use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
-use http::{HeaderName, StatusCode};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use url::Url;
 
 use super::client::{self, Answer, FetchError, PATIENCE};
@@ -40,7 +40,8 @@ pub(crate) struct Page {
     pub(super) header_canonicals: Vec<Url>,
     pub(super) html_canonicals: Vec<Url>,
     pub(super) content_type: String,
-    pub(super) disposition: String,
+    /// Kept only to be compared with a policy.
+    pub(super) fields: HeaderMap,
     /// Only its start was read.
     pub(super) is_cut: bool,
 }
@@ -72,7 +73,12 @@ impl Page {
             header: Lines(values(X_ROBOTS_TAG)),
             header_canonicals: resolved(url, link::canonicals(&answer.fields)),
             content_type: values(CONTENT_TYPE).pop().unwrap_or_default(),
-            disposition: values(CONTENT_DISPOSITION).pop().unwrap_or_default(),
+            // Copied, as each value would otherwise hold on to the buffer that it was read into.
+            fields: (answer.fields.iter())
+                .filter_map(|(name, value)| {
+                    Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
+                })
+                .collect(),
             ..Self::default()
         };
         if !page.is_success() || !page.is_html(url) {

@@ -54,8 +54,7 @@ pub(super) fn run(
         let folder = path.parent().filter(|folder| *folder != Path::new(""));
         folder.map(Path::read_dir).transpose().with_context(|| cannot_write(path))?;
     }
-    let wanted = expected.map(Expected::must_index).unwrap_or_default();
-    let mut crawl = Crawl::new(&options.url, options.max_urls.get(), &wanted);
+    let mut crawl = Crawl::new(&options.url, options.max_urls.get(), expected);
     block_on(until_interrupted(&mut crawl))??;
     let report = AuditReport::new(&crawl, expected, &options.ignore);
     if let Some(path) = &options.html {

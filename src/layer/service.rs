@@ -16,8 +16,8 @@ use crate::policy::Policy;
 use crate::policy::decision::Decision;
 use crate::policy::visit::{Scheme, Visit};
 
-/// Applies a [`Policy`] around an HTTP service: serves its robots.txt, sets X-Robots-Tag and
-/// canonicals, marks ETags, and refuses enforced bans. A host that no site takes gets 421.
+/// Applies a [`Policy`] around an HTTP service: serves its robots.txt, redirects and 410s, sets its
+/// headers, marks ETags, and refuses enforced bans. A host that no site takes gets 421.
 ///
 /// ```
 /// use axum::{Router, routing::get};

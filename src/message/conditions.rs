@@ -4,16 +4,14 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use headers::{
-    ContentRange, ETag, HeaderMapExt, IfMatch, IfModifiedSince, IfNoneMatch, IfRange,
-    IfUnmodifiedSince,
-};
-use http::header::{IF_RANGE, RANGE};
+use headers::{ContentRange, HeaderMapExt, IfModifiedSince, IfUnmodifiedSince};
+use http::header::{IF_MATCH, IF_NONE_MATCH, IF_RANGE, RANGE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 use http_range::{HttpRange, HttpRangeParseError};
 
 use super::answer;
+use crate::pattern::field;
 
 /// What tells one version of a body from another.
 #[derive(Debug, Clone)]
@@ -43,29 +41,44 @@ pub(crate) fn is_conditional(fields: &HeaderMap) -> bool {
 /// For a GET or a HEAD. With no `length`, ranges are ignored.
 pub(crate) fn select(request: &Parts, validators: &Validators, length: Option<u64>) -> Selection {
     let fields = &request.headers;
-    let etag = is_conditional(fields).then(|| validators.etag.to_str().ok()?.parse::<ETag>().ok());
-    let Some(etag) = &etag.flatten() else { return Selection::Whole };
+    if !is_conditional(fields) {
+        return Selection::Whole;
+    }
+    let etag = validators.etag.as_bytes();
+    let is_same_strong = |tag: &[u8]| tag == etag && !tag.starts_with(b"W/");
+    let is_same_weak = |tag: &[u8]| opaque(tag) == opaque(etag);
+    let lists = |name, is_same: &dyn Fn(&[u8]) -> bool| {
+        let mut tags =
+            fields.get_all(&name).into_iter().flat_map(|line| field::etags(line.as_bytes()));
+        fields
+            .contains_key::<&http::HeaderName>(&name)
+            .then(|| tags.any(|tag| tag == b"*" || is_same(tag)))
+    };
     // Only the very date counts: a rollback brings back a file with an earlier one.
     let date = validators.modified.filter(|_| !validators.is_date_shared);
-    let is_expected =
-        fields.typed_get::<IfMatch>().map(|it| it.precondition_passes(etag)).or_else(|| {
-            Some(fields.typed_get::<IfUnmodifiedSince>()?.precondition_passes(validators.modified?))
-        });
+    let is_expected = lists(IF_MATCH, &is_same_strong).or_else(|| {
+        Some(fields.typed_get::<IfUnmodifiedSince>()?.precondition_passes(validators.modified?))
+    });
     if is_expected == Some(false) {
         return Selection::Refused(answer::plain(StatusCode::PRECONDITION_FAILED).into());
     }
-    let is_held = match fields.typed_get::<IfNoneMatch>() {
-        Some(held) => !held.precondition_passes(etag),
-        None => fields.typed_get::<IfModifiedSince>().is_some_and(|it| Some(it.into()) == date),
-    };
+    let is_held = lists(IF_NONE_MATCH, &is_same_weak).unwrap_or_else(|| {
+        fields.typed_get::<IfModifiedSince>().is_some_and(|it| Some(it.into()) == date)
+    });
     if is_held {
         return Selection::NotModified;
     }
-    let is_same =
-        |it: IfRange| !it.is_modified(Some(etag), None) || Some(it) == date.map(IfRange::date);
-    let resumes = !fields.contains_key(IF_RANGE) || fields.typed_get().is_some_and(is_same);
+    let is_same_date = |it: &HeaderValue| {
+        date.is_some() && it.to_str().ok().and_then(|it| httpdate::parse_http_date(it).ok()) == date
+    };
+    let resumes =
+        fields.get(IF_RANGE).is_none_or(|it| is_same_strong(it.as_bytes()) || is_same_date(it));
     let range = fields.get(RANGE).filter(|_| request.method == Method::GET && resumes);
     range.zip(length).map_or(Selection::Whole, |(range, length)| one_range(range, length))
+}
+
+fn opaque(etag: &[u8]) -> &[u8] {
+    etag.strip_prefix(b"W/").unwrap_or(etag)
 }
 
 /// Several ranges get the whole body, as RFC 9110 14.2 allows, and so does a malformed one.

@@ -28,7 +28,7 @@ pub(crate) struct Decision {
     /// The entry that takes the request away from its own content.
     pub(crate) action: Option<Box<Action>>,
     /// The one that does so instead if the folder has no file for it.
-    pub(super) if_missing: Option<Box<Action>>,
+    pub(crate) if_missing: Option<Box<Action>>,
     /// The response is in place of a missing file.
     pub(super) is_stand_in: bool,
     /// What the folder's `_headers` gives it.

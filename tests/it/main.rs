@@ -10,6 +10,7 @@ mod faults_client;
 mod faults_machine;
 mod faults_origin;
 mod folder;
+mod hosting;
 mod http2;
 mod import;
 mod init;

@@ -1,7 +1,7 @@
 //! One HTTP/1.1 connection to an origin, driven by whichever task is using it.
 //!
 //! hyper's connection usually runs as a task of its own. Polling it from the client's task instead
-//! saves several task switches a request, and lets a response's head and body leave in one write.
+//! saves several task switches a request.
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;

@@ -1,4 +1,6 @@
 //! Idle connections to one origin, and sending a request over one of them.
+//!
+//! hyper-util's client would do this job too, at a cost that `docs/architecture.md` gives.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;

@@ -108,3 +108,18 @@ impl Service<Request<()>> for Empty {
         std::future::ready(Ok(Response::new(())))
     }
 }
+
+#[test]
+fn the_layer_redirects_removes_and_sets_headers() {
+    let policy = "[site.a]\nredirect = [{ from = '/a/{b}', to = '/{b}' }]\ngone = [{ paths = '/old' }]\nheader = [{ set = { A = '1' } }]";
+    let mut wire = Wire::connect(serve(CrawlgateLayer::new(policy.parse().unwrap())));
+    for (target, status, location) in
+        [("/a/report", 301, Some("/report")), ("/old", 410, None), ("/report", 200, None)]
+    {
+        let response = wire.ask(&format!("GET {target}"), &[]);
+        assert_eq!(
+            (response.status, response.field("location"), response.field("a")),
+            (status, location, Some("1"))
+        );
+    }
+}

@@ -16,9 +16,14 @@ fn blocks(page: &str) -> Vec<(String, String)> {
 #[test]
 fn the_examples_do_what_they_show() {
     let mut commands = 0;
-    for page in
-        ["README.md", "docs/policy.md", "docs/recipes.md", "docs/commands.md", "docs/checks.md"]
-    {
+    for page in [
+        "README.md",
+        "docs/policy.md",
+        "docs/recipes.md",
+        "docs/commands.md",
+        "docs/checks.md",
+        "docs/hosting.md",
+    ] {
         let folder = Folder::with_policy("");
         folder.write("config.example.toml", include_str!("../../../config.example.toml"));
         for (kind, text) in blocks(page) {

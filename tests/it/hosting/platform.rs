@@ -1,0 +1,151 @@
+//! A folder's `_redirects` and `_headers`.
+
+use super::*;
+use crate::support::eventually;
+
+#[test]
+fn redirects_are_read_as_each_host_reads_them() {
+    let files = [
+        "_redirects=/a /b\n/page /b\n/news/* /blog/:splat 308\n/u/:id/:tab /users/:id#:tab\n/own /b\n/* /index.html 200",
+        "page.html",
+        "index.html",
+    ];
+    let rules =
+        |name| format!("platform = '{name}'\nredirect = [{{ from = '/own', to = '/policy' }}]");
+    let both = [
+        ("/news/x/y?q", "308 /blog/x/y?q"),
+        ("/own", "301 /policy"),
+        ("/deep/link", "200 index.html"),
+    ];
+    let netlify = serve(&files, &rules("Netlify"));
+    expect(&netlify, &both);
+    expect(
+        &netlify,
+        &[
+            ("/a/", "301 /b"),
+            ("/page", "200 page.html"),
+            ("/u/7/x", "301 /users/7#x"),
+            ("/news", "308 /blog/"),
+        ],
+    );
+    let cloudflare = serve(&files, &rules("cloudflare"));
+    expect(&cloudflare, &both);
+    expect(
+        &cloudflare,
+        &[
+            ("/a", "302 /b"),
+            ("/a/", "200 index.html"),
+            ("/page", "302 /b"),
+            ("/page.html", "200 page.html"),
+        ],
+    );
+    expect(
+        &serve(&files, &rules("none")),
+        &[("/a", "404 Not Found"), ("/_redirects", "404 Not Found")],
+    );
+}
+
+#[test]
+fn netlify_matches_hosts_and_queries_and_can_force() {
+    let lines = "_redirects=\u{feff}http://old.example/* https://new.example/:splat 301!\r\n/store id=:id /item/:id\r\n/page /b 302!\r\n/shut/* /closed 410\r\n";
+    let proxy = serve(&[lines, "page.html", "closed.html"], "platform = 'netlify'");
+    assert_eq!(
+        proxy.ask("GET /page", &["Host: OLD.example"]).field("location"),
+        Some("https://new.example/page")
+    );
+    expect(
+        &proxy,
+        &[
+            ("/store?id=7", "301 /item/7"),
+            ("/store", "404 Not Found"),
+            ("/page", "302 /b"),
+            ("/shut/a", "410 closed.html"),
+        ],
+    );
+}
+
+#[test]
+fn headers_are_read_as_each_host_reads_them_and_the_policy_wins() {
+    let text = "_headers=/*\n  A: 1\n  B: 1\n  X-Robots-Tag: nosnippet\n/docs/*\n  A: 2\n";
+    let rules = "header = [{ set = { B = 'policy' } }]\ntag = [{ directives = 'noindex' }]";
+    for (name, due) in [("netlify", "2"), ("cloudflare", "1, 2")] {
+        let page =
+            serve(&[text, "docs/a.html"], &format!("platform = '{name}'\n{rules}")).get("/docs/a");
+        assert_eq!(
+            (page.all("a"), page.field("b"), page.tags()),
+            (vec![due], Some("policy"), vec!["noindex, nosnippet"])
+        );
+    }
+    let text = "_headers=/*\n  A: 1\n/m/:title\n  ! A\n  B: is :title\nhttps://:branch.example.org/*\n  C: 1";
+    let proxy = serve(&[text], "platform = 'cloudflare'");
+    let page = proxy.ask("GET /m/up", &["Host: a.example.org"]);
+    assert_eq!(["a", "b", "c"].map(|name| page.field(name)), [None, Some("is up"), Some("1")]);
+    assert_eq!(proxy.get("/m/up").field("c"), None);
+}
+
+#[test]
+fn a_guarded_path_is_closed_in_every_spelling_unless_platform_is_none() {
+    let files = [
+        "_headers=/secret/*\n  Basic-Auth: user:hunter2\n/plan\n  basic-auth: user:hunter2\n",
+        "_redirects=/staff/* 200! Role=admin\n/via/* /:splat 200\n",
+        "secret/index.html",
+        "secret/404.html",
+        "plan.html",
+        "plan.html.gz",
+        "staff/a.pdf",
+        "open.html",
+    ];
+    let closed = [
+        "/secret",
+        "/secret/",
+        "/secret/index.html",
+        "/secret/nope",
+        "/x/..//%73ecret/",
+        "/plan",
+        "/plan/",
+        "/plan.html",
+        "/plan.html.gz",
+        "/staff/a.pdf",
+    ];
+    for rest in ["", "platform = 'netlify'", "platform = 'cloudflare'"] {
+        let proxy = serve(&files, rest);
+        expect(&proxy, &closed.map(|target| (target, "403 Forbidden")));
+        expect(
+            &proxy,
+            &[
+                ("/open", "200 open.html"),
+                ("/via/plan", if rest.is_empty() { "404 Not Found" } else { "403 Forbidden" }),
+            ],
+        );
+        let check = proxy.folder.run(&["check"]);
+        assert!(check.code == 1 && check.stderr.contains("_headers:2 guards"), "{check:?}");
+        assert!(
+            !format!("{check:?}{}{:?}", proxy.stderr(), proxy.get("/plan").fields)
+                .contains("hunter2")
+        );
+    }
+    expect(&serve(&files, "platform = 'none'"), &[("/plan", "200 plan.html")]);
+}
+
+#[test]
+fn a_deploy_shows_with_no_reload_and_its_bad_lines_are_skipped() {
+    let proxy = serve(&["index.html"], "platform = 'netlify'\nmust_index = '/'");
+    let lines = "/a /b\n/x /y\n/y /x\nnonsense\n/ https://other.example/ 301!\n";
+    let file = proxy.folder.write("public/_redirects", lines);
+    eventually("the redirect", || proxy.get("/a").status == 301);
+    expect(&proxy, &[("/x", "404 Not Found"), ("/", "200 index.html")]);
+    eventually("the messages", || {
+        ["_redirects:2", "_redirects:4", "_redirects:5"]
+            .iter()
+            .all(|it| proxy.stderr().contains(it))
+    });
+
+    // A file that cannot be read keeps its last rules, across a reload too.
+    std::fs::rename(proxy.folder.pipe("pipe"), &file).unwrap();
+    eventually("the failure", || proxy.stderr().contains("cannot read"));
+    assert_eq!(proxy.reload(&format!("{ROOT}platform = 'netlify'")).code, 0);
+    assert_eq!(proxy.get("/a").status, 301);
+
+    std::fs::remove_file(&file).unwrap();
+    eventually("its removal", || proxy.get("/a").status == 404);
+}
