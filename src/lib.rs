@@ -31,7 +31,6 @@ mod pattern;
 mod message;
 mod platform;
 mod robots;
-#[cfg(feature = "cli")]
 mod sitemap;
 mod tags;
 

@@ -1,4 +1,6 @@
-//! Reads a sitemap: XML, an index, a feed or plain text.
+//! Reads a sitemap: XML, an index, a feed or plain text. Takes entries out of an XML one.
+
+use std::ops::Range;
 
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
@@ -11,8 +13,41 @@ const MOST_ENTRIES: usize = 50_000;
 pub(crate) struct Sitemap {
     pub(crate) is_index: bool,
     pub(crate) entries: Vec<String>,
+    /// Each `<url>` that has a `<loc>`: the position of that in `entries`, and its own place in the text.
+    elements: Vec<(usize, Range<usize>)>,
     /// What ended the reading early.
     pub(crate) fault: Option<String>,
+}
+
+/// Whether the start of a file shows an XML sitemap's or index's root element.
+pub(crate) fn starts_as_one(start: &[u8]) -> bool {
+    let mut reader = Reader::from_reader(start);
+    let mut events =
+        std::iter::from_fn(|| reader.read_event().ok().filter(|event| *event != Event::Eof));
+    let root =
+        events.find_map(|event| if let Event::Start(root) = event { Some(root) } else { None });
+    root.is_some_and(|root| matches!(root.local_name().as_ref(), "urlset" | "sitemapindex"))
+}
+
+/// An XML sitemap with only the entries that `keeps` accepts, and all else as it was. `None` if
+/// none is taken out, as of an index, whose entries go to `found_child`.
+pub(crate) fn retain(
+    text: &str,
+    keeps: impl Fn(&str) -> bool,
+    found_child: impl Fn(&str),
+) -> Result<Option<Vec<u8>>, String> {
+    let xml = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    let sitemap = Sitemap::parse(xml).ok_or("it is something else than a sitemap")?;
+    sitemap.fault.map_or(Ok(()), Err)?;
+    sitemap.entries.iter().filter(|_| sitemap.is_index).for_each(|child| found_child(child));
+    let (mut kept, mut done, offset) = (Vec::new(), 0, text.len() - xml.len());
+    for (_, place) in sitemap.elements.iter().filter(|(at, _)| !keeps(&sitemap.entries[*at])) {
+        kept.reserve_exact(text.len() - kept.len());
+        kept.extend_from_slice(text[done..offset + place.start].trim_end().as_bytes());
+        done = offset + place.end;
+    }
+    kept.extend_from_slice(if done > 0 { &text.as_bytes()[done..] } else { &[] });
+    Ok((done > 0).then_some(kept))
 }
 
 impl Sitemap {
@@ -41,10 +76,16 @@ impl Sitemap {
         reader.config_mut().expand_empty_elements = true;
         // Only a URL at its own place counts: `<image:loc>` is not a page.
         let mut path: Vec<String> = Vec::new();
+        // Where the open `<url>` starts, and how many entries came before it.
+        let mut open = (0, 0);
         while self.entries.len() <= MOST_ENTRIES {
+            let start = reader.buffer_position() as usize;
             let element = match reader.read_event()? {
                 Event::Start(element) => element,
                 Event::End(_) => {
+                    if path == ["urlset", "url"] && self.entries.len() > open.1 {
+                        self.elements.push((open.1, open.0..reader.buffer_position() as usize));
+                    }
                     path.pop();
                     continue;
                 }
@@ -59,6 +100,7 @@ impl Sitemap {
             path.push(element.local_name().as_ref().to_owned());
             match path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
                 ["sitemapindex"] => self.is_index = true,
+                ["urlset", "url"] => open = (start, self.entries.len()),
                 ["urlset" | "rss" | "feed"] | [_, "url" | "sitemap" | "channel" | "entry"] => {}
                 ["rss", _, "item"] => {}
                 [_] => return Ok(false),

@@ -1,10 +1,8 @@
 //! Polite, bounded requests to one host.
 
 use std::cell::Cell;
-use std::io::Read;
 use std::time::Duration;
 
-use flate2::read::MultiGzDecoder;
 use http::header::{ACCEPT, ACCEPT_ENCODING, HOST, LOCATION, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, Request, StatusCode};
 use http_body::Body as _;
@@ -14,6 +12,7 @@ use url::{Position, Url};
 
 use crate::config::settings::Timeouts;
 use crate::fetch::{Body, Endpoint, Failure, Pool, Sender, Upload, tls_to_origins};
+use crate::message::gzip::unpack;
 use crate::tags::date;
 
 const AGENT: &str = concat!("crawlgate/", env!("CARGO_PKG_VERSION"), " (audit)");
@@ -158,17 +157,11 @@ impl Answer {
         };
         timeout(patience, reading).await.map_err(|_| FetchError::TooSlow(patience))??;
         let mut is_cut = bytes.len() > limit;
-        // A `.gz` file may be sent with a gzip Content-Encoding on top.
-        for _ in 0..2 {
-            if bytes.starts_with(b"\x1f\x8b") {
-                let packed = std::mem::take(&mut bytes);
-                let mut unpacker = MultiGzDecoder::new(&packed[..]).take(limit as u64 + 1);
-                if let Some(error) = unpacker.read_to_end(&mut bytes).err().filter(|_| !is_cut) {
-                    return Err(FetchError::Damaged(error));
-                }
-                is_cut |= bytes.len() > limit;
-            }
+        let packed = std::mem::take(&mut bytes);
+        if let Some(error) = unpack(&packed, limit + 1, &mut bytes).err().filter(|_| !is_cut) {
+            return Err(FetchError::Damaged(error));
         }
+        is_cut |= bytes.len() > limit;
         bytes.truncate(limit);
         Ok(Content { bytes, is_cut })
     }

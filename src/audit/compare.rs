@@ -13,15 +13,17 @@ use super::fix::Remedy;
 use super::kind::Kind;
 use super::page::{Channel, Outcome, Page};
 use super::report::Finding;
-use super::robots::{Served, rules_for};
+use super::robots::Served;
 use crate::pattern::path::Address;
 use crate::policy::checked::Checked;
 use crate::policy::decision::Decision;
 use crate::policy::ids::SiteId;
 use crate::policy::robots::GeneratedRobots;
 use crate::policy::selected::AppliedRules;
+use crate::policy::site_robots::NamedFile;
 use crate::policy::verdict::{Indexing, Verdict};
 use crate::robots::crawlers::{self, SEARCH_ENGINES};
+use crate::robots::file::RobotsTxt;
 use crate::robots::parse;
 use crate::tags::X_ROBOTS_TAG;
 use crate::tags::set::TagSet;
@@ -103,9 +105,14 @@ impl<'a> Expected<'a> {
             }));
         }
         let is_known = crawl.has_robots && !matches!(crawl.robots.served, Served::Unreachable(_));
-        if let Some(robots) = self.checked.policy.sites[self.site].robots.as_ref()
+        // A file that has been joined with the policy is not changed by joining it again.
+        let (site, live) = (&self.checked.policy.sites[self.site], crawl.robots.served.bytes());
+        let joined = site.keeps_robots.then(|| site.join_robots(live).ok()).flatten();
+        let joined = joined
+            .map(|it| site.traced(&NamedFile { name: String::new(), bytes: live.to_vec() }, it));
+        if let Some(robots) = joined.as_ref().or(site.robots.as_deref())
             && is_known
-            && crawl.robots.served.bytes() != robots.text
+            && live != *robots.text
         {
             findings.extend(verdicts(robots, crawl));
             findings.extend(missing_sitemaps(robots, crawl));
@@ -242,7 +249,7 @@ fn verdicts(policy: &GeneratedRobots, crawl: &Crawl) -> Vec<Finding> {
         .chain(live_names.iter().map(|it| crawlers::known(it).map_or(it, |it| &it.name).as_str()));
     let names: Vec<_> =
         names.filter(|it| seen.insert(it.to_ascii_lowercase())).take(MOST_CRAWLERS).collect();
-    let live = rules_for(bytes, &names);
+    let live = RobotsTxt::read_by(bytes, &names);
     let mut differences = BTreeMap::<(Url, bool), Vec<&str>>::new();
     for name in names {
         let differs = |url: &Url| {

@@ -59,6 +59,8 @@ impl Remedy {
             }
             Self::ServeRobots => {
                 vec![
+                    format!("[{site}]"),
+                    "origin_robots = \"drop\"  # the site's own cannot be used".to_owned(),
                     format!("[[{site}.robots]]"),
                     "# Its `disallow` takes the bans, if any.".to_owned(),
                 ]
@@ -76,10 +78,15 @@ fn lift(site: &str, ban: &Ban, urls: &[&Url]) -> Vec<String> {
         allow.len() >= ban.pattern.len() && *allow != ban.pattern && Pattern::parse(allow).is_ok()
     };
     let crawlers = if ban.group == "*" { String::new() } else { string("crawlers", &ban.group) };
-    let change = if allows.iter().all(wins) {
-        list("allow", &allows)
-    } else {
-        format!("# Take {} out of `disallow`.", toml::Value::from(ban.pattern.as_str()))
-    };
-    vec![format!("[[{site}.robots]]"), crawlers, change]
+    let keep = [format!("[{site}]"), "origin_robots = \"keep\"".to_owned()];
+    match allows.iter().all(wins) {
+        true => keep
+            .into_iter()
+            .chain([format!("[[{site}.robots]]"), crawlers, list("allow", &allows)])
+            .collect(),
+        false => vec![format!(
+            "# Take {} out of robots.txt, or out of the policy's `disallow`.",
+            toml::Value::from(ban.pattern.as_str())
+        )],
+    }
 }

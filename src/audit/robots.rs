@@ -6,7 +6,7 @@ use url::Url;
 use super::client::{self, Client, FetchError, PATIENCE};
 use super::kind::Kind;
 use super::report::Finding;
-use crate::import::{self, Draft};
+use crate::import::Draft;
 use crate::robots::LARGEST_FILE;
 use crate::robots::crawlers::{self, SEARCH_ENGINES};
 use crate::robots::file::RobotsTxt;
@@ -74,7 +74,7 @@ impl Served {
 
 impl LiveRobots {
     pub(super) fn new(url: Url, served: Served) -> Self {
-        Self { url, rules: rules_for(served.bytes(), &SEARCH_ENGINES), served }
+        Self { url, rules: RobotsTxt::read_by(served.bytes(), &SEARCH_ENGINES), served }
     }
 
     pub(super) fn ban(&self, crawler: &'static str, url: &Url) -> Option<Ban> {
@@ -127,7 +127,7 @@ impl LiveRobots {
                 return finding(Kind::RedirectElsewhere, cause);
             }
         };
-        if import::is_html(bytes) {
+        if parse::is_html(bytes) {
             return finding(Kind::InvalidRobots, "robots.txt is an HTML page".to_owned());
         }
         let mut draft = Draft::default();
@@ -144,13 +144,6 @@ impl LiveRobots {
         });
         findings.collect()
     }
-}
-
-/// The groups of a file that these crawlers could read.
-pub(super) fn rules_for(file: &[u8], names: &[&str]) -> RobotsTxt<usize> {
-    let groups = names.iter().flat_map(|name| crawlers::groups_of(name));
-    let groups: foldhash::HashSet<_> = groups.map(str::to_ascii_lowercase).collect();
-    RobotsTxt::parse(file, |name| groups.contains(&name.to_ascii_lowercase()))
 }
 
 impl std::fmt::Display for Ban {

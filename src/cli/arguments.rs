@@ -38,6 +38,8 @@ pub(super) enum Command {
         /// The site's name in the policy, where there are several
         #[arg(long, value_name = "NAME")]
         site: Option<String>,
+        #[command(flatten)]
+        origin: super::load::OriginRobots,
     },
     /// Say whether a crawler may fetch and index each URL, and which rule decides it
     Explain(explain::Options),

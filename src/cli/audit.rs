@@ -46,7 +46,7 @@ pub(super) fn run(
     options: &Options,
     out: &mut Output,
 ) -> anyhow::Result<Status> {
-    let checked = policy.map(load::policy).transpose()?;
+    let checked = policy.map(|path| load::policy(path, &Default::default())).transpose()?;
     let expected = checked.as_ref().map(|it| expected(it, &options.url)).transpose()?;
     let cannot_write = |path: &Path| format!("cannot write {}", path.display());
     if let Some(path) = &options.html {

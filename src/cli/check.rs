@@ -20,17 +20,25 @@ pub(super) struct Options {
     /// Skip certificates and folders, and need no origin: for a laptop or CI
     #[arg(long)]
     policy_only: bool,
+    #[command(flatten)]
+    origin: load::OriginRobots,
     /// Print the outcome and every diagnostic as one JSON object
     #[arg(long)]
     json: bool,
 }
 
 pub(super) fn run(path: &Path, options: &Options, out: &mut Output) -> anyhow::Result<Status> {
+    let origin = options.origin.read()?;
     let (policy, report) = if options.policy_only {
-        let (checked, report) = Checked::read(path, &Files::default())?;
-        (checked.filter(|_| report.errors() == 0).map(|checked| checked.policy), report)
+        let (checked, mut report) = Checked::read(path, &Files::default())?;
+        let mut checked = checked.filter(|_| report.errors() == 0);
+        if let Some(checked) = &mut checked {
+            checked.read_robots(origin.as_ref(), &mut report);
+            checked.lint_site_files(&mut report);
+        }
+        (checked.map(|checked| checked.policy), report)
     } else {
-        let loaded = Snapshot::load(path, &Files::default(), None)?;
+        let loaded = Snapshot::load(path, &Files::default(), None, origin.as_ref())?;
         (loaded.accepted.map(|(snapshot, _)| snapshot.policy), loaded.report)
     };
     let passes = report.errors() == 0 && !(options.strict && report.warnings() > 0);
@@ -50,10 +58,15 @@ pub(super) fn run(path: &Path, options: &Options, out: &mut Output) -> anyhow::R
     match policy {
         Some(policy) if passes => {
             for site in &policy.sites {
-                let does = match (&site.redirect_to, &site.robots) {
-                    (Some((to, _)), _) => format!("redirects to {to}"),
-                    (_, Some(_)) => "robots.txt is generated".to_owned(),
-                    (_, None) => "robots.txt is the origin's, passed through".to_owned(),
+                let does = match &site.redirect_to {
+                    Some((to, _)) => format!("redirects to {to}"),
+                    _ if !site.keeps_robots => {
+                        "robots.txt is generated, and replaces the site's own".to_owned()
+                    }
+                    _ if site.joins_robots() => {
+                        "robots.txt is the site's own, joined with the policy".to_owned()
+                    }
+                    _ => "robots.txt is the origin's, passed through".to_owned(),
                 };
                 let redirects = Some(site.redirects.all.len()).filter(|&it| it > 0);
                 let redirects =
@@ -67,7 +80,7 @@ pub(super) fn run(path: &Path, options: &Options, out: &mut Output) -> anyhow::R
             writeln!(out, "ok: revision {}, {rules}, {warnings}", policy.revision())?;
         }
         Some(_) if report.errors() > 0 => say(format_args!(
-            "error: {} in the folders' own files; `serve` would run, and skip those lines",
+            "error: {} from the sites' own files, which never stop `serve`",
             count(report.errors(), "error")
         )),
         Some(_) => {
@@ -79,5 +92,9 @@ pub(super) fn run(path: &Path, options: &Options, out: &mut Output) -> anyhow::R
 }
 
 fn robots_kind(site: &Site) -> &'static str {
-    if site.robots.is_some() { "generated" } else { "origin" }
+    match (site.keeps_robots, site.joins_robots()) {
+        (false, _) => "generated",
+        (_, true) => "joined",
+        _ => "origin",
+    }
 }

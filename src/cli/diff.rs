@@ -29,13 +29,18 @@ pub(super) struct Options {
     /// Also compare the URLs or paths in this file: a list, a CSV export or a sitemap
     #[arg(long, value_name = "FILE")]
     urls: Option<PathBuf>,
+    #[command(flatten)]
+    origin: load::OriginRobots,
     /// Print every changed URL in one JSON object
     #[arg(long)]
     json: bool,
 }
 
 pub(super) fn run(options: &Options, out: &mut Output) -> anyhow::Result<Status> {
-    let (old, new) = (load::policy(&options.old)?, load::policy(&options.new)?);
+    let (old, new) = (
+        load::policy(&options.old, &options.origin)?,
+        load::policy(&options.new, &options.origin)?,
+    );
     let listed = options.urls.as_deref().map(read_urls).transpose()?.unwrap_or_default();
     let differences = diff::compare(&old, &new, &listed);
     if options.json {

@@ -27,6 +27,8 @@ pub(super) struct Options {
     /// The response's media type or kind [default: by the extension, else HTML]
     #[arg(long = "type", value_name = "TYPE")]
     media_type: Option<String>,
+    #[command(flatten)]
+    origin: load::OriginRobots,
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
@@ -75,6 +77,7 @@ struct Explanation<'a> {
 #[derive(Serialize)]
 struct RobotsRule {
     rule: String,
+    file: String,
     line: usize,
 }
 
@@ -114,7 +117,7 @@ pub(super) fn run(path: &Path, options: &Options, out: &mut Output) -> anyhow::R
         .map(TypePattern::parse)
         .transpose()
         .map_err(|mistake| anyhow!("--type: {mistake}"))?;
-    let checked = load::policy(path)?;
+    let checked = load::policy(path, &options.origin)?;
     let file = printable(&path.display().to_string()).into_owned();
     let mut explainer = Explainer {
         checked: &checked,
@@ -182,7 +185,7 @@ impl Explainer<'_> {
         let header_sources = (platform_lines.map(ToString::to_string))
             .chain(header_rules.iter().map(|rule| format!("{}:{}", self.file, rule.line)));
         let site = &policy.sites[site];
-        let robots = site.robots.as_ref().filter(|_| !verdict.decision.is_robots_txt);
+        let robots = site.known_robots().filter(|_| !verdict.decision.is_robots_txt);
         let applied = verdict.applied.iter();
         let explanation = Explanation {
             url,
@@ -201,9 +204,11 @@ impl Explainer<'_> {
                 .filter(|to| !to.is_empty() && verdict.location().is_none()),
             crawlable: verdict.crawlable(),
             indexing: verdict.indexing(),
-            robots_rule: verdict
-                .robots_rule
-                .map(|rule| RobotsRule { rule: rule.to_string(), line: rule.source.line }),
+            robots_rule: verdict.robots_rule.map(|rule| RobotsRule {
+                rule: rule.to_string(),
+                file: rule.source.source.name.clone(),
+                line: rule.source.line_number(),
+            }),
             enforced: verdict.is_refused(),
             tags: verdict.tags().collect(),
             rules: applied
@@ -247,7 +252,8 @@ impl Explanation<'_> {
                 out,
                 "  fetch:  unknown, as robots.txt is the origin's; the rest assumes no ban"
             )?,
-            (Some(may), Some(RobotsRule { rule, line }), group) => {
+            (Some(may), Some(RobotsRule { rule, file, line }), group) => {
+                let (rule, file) = (printable(rule), printable(file));
                 let (answer, verb) = if may { ("yes", "may") } else { ("no", "may not") };
                 let group = group.unwrap_or("*");
                 writeln!(

@@ -63,7 +63,7 @@ pub(super) fn run(
 }
 
 fn ensure_loads(path: &Path) -> anyhow::Result<()> {
-    let loaded = Snapshot::load(path, &Files::default(), None)?;
+    let loaded = Snapshot::load(path, &Files::default(), None, None)?;
     loaded.accepted.map(drop).with_context(|| {
         load::show(&loaded.report);
         "nothing was written, as the policy would not load"

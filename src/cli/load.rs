@@ -8,11 +8,29 @@ use anyhow::Context;
 use super::count;
 use crate::config::files::Files;
 use crate::config::report::Report;
+use crate::config::source::read_limited;
 use crate::pattern::path::Address;
 use crate::policy::checked::Checked;
+use crate::policy::site_robots::{LARGEST_FILE_MIB, NamedFile};
 use crate::policy::verdict::UrlError;
 
 const DEFAULT_FILES: [&str; 2] = ["crawlgate.toml", "/etc/crawlgate/config.toml"];
+
+#[derive(Debug, Default, clap::Args)]
+pub(super) struct OriginRobots {
+    /// The origin's own robots.txt, to judge it together with the policy. A root's is read without this
+    #[arg(long, value_name = "FILE")]
+    origin_robots: Option<PathBuf>,
+}
+
+impl OriginRobots {
+    pub(super) fn read(&self) -> anyhow::Result<Option<NamedFile>> {
+        let Some(path) = &self.origin_robots else { return Ok(None) };
+        let bytes = read_limited(path, LARGEST_FILE_MIB)
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Some(NamedFile { name: path.display().to_string(), bytes }))
+    }
+}
 
 pub(super) fn find(given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
     let from_environment =
@@ -28,13 +46,14 @@ pub(super) fn find(given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
 
 /// The policy for a command that needs a sound one. It opens no certificate, and needs no folder
 /// to be there. Lines that the daemon would skip are skipped, and left for `check` to report.
-pub(super) fn policy(path: &Path) -> anyhow::Result<Checked> {
+pub(super) fn policy(path: &Path, origin: &OriginRobots) -> anyhow::Result<Checked> {
     let (checked, report) = Checked::read(path, &Files::default())?;
     let mut checked = checked.filter(|_| report.errors() == 0).with_context(|| {
         show(&report);
         refusal(path, &report)
     })?;
     checked.open_folders(&[], &mut Report::default());
+    checked.read_robots(origin.read()?.as_ref(), &mut Report::default());
     Ok(checked)
 }
 

@@ -62,7 +62,9 @@ fn run(
         Command::Serve { socket } => daemon::serve(&policy_file()?, socket),
         Command::Reload { socket } => daemon::reload(socket, out),
         Command::Check(options) => check::run(&policy_file()?, &options, out),
-        Command::Robots { site } => reference::robots(&policy_file()?, site.as_deref(), out),
+        Command::Robots { site, origin } => {
+            reference::robots(&policy_file()?, site.as_deref(), &origin, out)
+        }
         Command::Explain(options) => explain::run(&policy_file()?, &options, out),
         Command::Diff(options) => diff::run(&options, out),
         Command::Init(options) => init::run(config, &options, out),

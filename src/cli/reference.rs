@@ -11,8 +11,13 @@ use super::{Output, Status, load};
 use crate::config::file::PolicyFile;
 use crate::robots::crawlers::{self, Crawler};
 
-pub(super) fn robots(path: &Path, name: Option<&str>, out: &mut Output) -> anyhow::Result<Status> {
-    let sites = load::policy(path)?.policy.sites;
+pub(super) fn robots(
+    path: &Path,
+    name: Option<&str>,
+    origin: &load::OriginRobots,
+    out: &mut Output,
+) -> anyhow::Result<Status> {
+    let sites = load::policy(path, origin)?.policy.sites;
     let names = || sites.iter().map(|site| &*site.name).collect::<Vec<_>>().join(", ");
     let site = match (name, &sites.raw[..]) {
         (None, [only]) => only,
@@ -22,8 +27,12 @@ pub(super) fn robots(path: &Path, name: Option<&str>, out: &mut Output) -> anyho
             .find(|site| *site.name == *name)
             .with_context(|| format!("no site is named `{name}`; there are: {}", names()))?,
     };
-    let robots = site.robots.as_ref().with_context(|| {
-        format!("site `{}` has no generated robots.txt: the origin's passes through", site.name)
+    let robots = site.served_robots().with_context(|| {
+        let how = if site.joins_robots() { "is joined with the policy" } else { "passes through" };
+        format!(
+            "the origin's robots.txt {how} on site `{}`; give a copy with `--origin-robots FILE`",
+            site.name
+        )
     })?;
     out.write_all(&robots.text)?;
     Ok(Status::Success)

@@ -115,6 +115,12 @@ tables! {
         /// `keep` (default) or `drop` the origin's own X-Robots-Tag.
         #[cfg_attr(feature = "cli", schemars(extend("enum" = ["keep", "drop"])))]
         pub(crate) origin_tags: Option<Text>,
+        /// `keep` the site's own robots.txt and join the policy with it, or `drop` it. Default: `drop`
+        /// with an entry for `*` or with `noindex`, else `keep`.
+        #[cfg_attr(feature = "cli", schemars(extend("enum" = ["keep", "drop"])))]
+        pub(crate) origin_robots: Option<Text>,
+        /// Take out of the site's sitemaps the URLs that are banned, hidden, moved or gone. Default: false.
+        pub(crate) filter_sitemaps: bool,
         /// Mark ETags with the rules, so that a change reaches those who revalidate. Default: true.
         pub(crate) policy_etags: Option<bool>,
         /// Answer plain HTTP with a 308 to HTTPS. Default: false.

@@ -23,6 +23,7 @@ pub(crate) struct Report {
     warnings: usize,
     /// The tables from which a value had to be thrown away to read the rest.
     damaged: BTreeSet<Span>,
+    muted: Vec<Code>,
 }
 
 /// Adds detail to a diagnostic that was just reported.
@@ -118,7 +119,7 @@ impl Report {
         let is_repeat = |new: &Diagnostic| {
             self.diagnostics.iter().any(|old| old.place == new.place && old.message == new.message)
         };
-        if new.as_ref().is_some_and(is_repeat) {
+        if new.as_ref().is_some_and(is_repeat) || self.muted.contains(&code) {
             return Detail { policy: &self.policy, diagnostic: None };
         }
         *count += 1;
@@ -127,6 +128,19 @@ impl Report {
             Severity::Warning => self.warnings += 1,
         }
         Detail { policy: &self.policy, diagnostic: new.map(|new| self.diagnostics.push_mut(new)) }
+    }
+
+    /// Runs checks again that have run before. The kinds that were too many to keep are left out,
+    /// as their repeats could not be told from news.
+    pub(crate) fn only_new(&mut self, checks: impl FnOnce(&mut Self)) {
+        self.muted = self
+            .counts
+            .iter()
+            .filter(|(_, count)| **count >= MOST_OF_A_KIND)
+            .map(|(code, _)| *code)
+            .collect();
+        checks(self);
+        self.muted.clear();
     }
 
     pub(crate) fn errors(&self) -> usize {
@@ -163,6 +177,14 @@ impl Detail<'_> {
     pub(crate) fn related(mut self, span: Span, label: impl AsRef<str>) -> Self {
         if let Some(diagnostic) = &mut self.diagnostic {
             diagnostic.add_related(Place::new(self.policy, span), label.as_ref());
+        }
+        self
+    }
+
+    /// The same in any file.
+    pub(crate) fn related_at(mut self, cited: &Cited, label: impl AsRef<str>) -> Self {
+        if let Some(diagnostic) = &mut self.diagnostic {
+            diagnostic.add_related(Place::new(&cited.source, cited.span), label.as_ref());
         }
         self
     }

@@ -9,12 +9,15 @@ use http_body::{Frame, SizeHint};
 use super::failure::Failure;
 use super::folder::FileBody;
 use super::remote::RemoteBody;
+use crate::layer::ResponseBody;
 
 /// A body that is cut short ends in an error, never as if it were whole.
 pub(crate) enum Body {
     Remote(RemoteBody),
     File(FileBody),
     Memory(Bytes),
+    /// One that the policy has looked into, or made from another.
+    Resumed(Box<ResponseBody<Self>>),
 }
 
 impl Body {
@@ -25,7 +28,7 @@ impl Body {
         match self {
             Self::Remote(body) => body.limit_chunks(most),
             Self::File(body) => body.chunk = most as u64,
-            Self::Memory(_) => {}
+            Self::Memory(_) | Self::Resumed(_) => {}
         }
     }
 }
@@ -40,6 +43,7 @@ impl http_body::Body for Body {
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         let chunk = match self.get_mut() {
             Self::Remote(body) => return body.poll_frame(cx),
+            Self::Resumed(body) => return Pin::new(&mut **body).poll_frame(cx),
             Self::File(body) => body.next_chunk().map(|it| it.map_err(Failure::Unreadable)),
             Self::Memory(bytes) => (!bytes.is_empty()).then(|| Ok(std::mem::take(bytes))),
         };
@@ -51,6 +55,7 @@ impl http_body::Body for Body {
             Self::Remote(body) => body.incoming.is_end_stream(),
             Self::File(body) => body.remaining() == 0,
             Self::Memory(bytes) => bytes.is_empty(),
+            Self::Resumed(body) => body.is_end_stream(),
         }
     }
 
@@ -59,6 +64,7 @@ impl http_body::Body for Body {
             Self::Remote(body) => body.incoming.size_hint(),
             Self::File(body) => SizeHint::with_exact(body.remaining()),
             Self::Memory(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Self::Resumed(body) => body.size_hint(),
         }
     }
 }

@@ -4,6 +4,7 @@
 
 mod body;
 mod service;
+pub(crate) mod site_files;
 
 pub use self::body::ResponseBody;
 pub use self::service::{Crawlgate, CrawlgateLayer, PolicyHandle, ResponseFuture};

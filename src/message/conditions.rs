@@ -23,6 +23,14 @@ pub(crate) struct Validators {
     pub(crate) is_date_shared: bool,
 }
 
+impl Validators {
+    pub(crate) fn of_content(bytes: &[u8]) -> Self {
+        let etag = format!("\"{:016x}\"", xxhash_rust::xxh3::xxh3_64(bytes));
+        let etag = HeaderValue::try_from(etag).expect("hexadecimal digits are a valid value");
+        Self { etag, modified: None, is_date_shared: false }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) enum Selection {
     Whole,

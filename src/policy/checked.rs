@@ -73,8 +73,15 @@ impl Checked {
         }
     }
 
-    /// What only the files in the folders can show.
-    pub(crate) fn lint_folders(&self, report: &mut Report) {
+    /// What only the sites' own files can show.
+    pub(crate) fn lint_site_files(&self, report: &mut Report) {
+        let has_bans = |site: &super::Site| {
+            site.joined.as_ref().is_some_and(|it| !it.file.groups().is_empty())
+        };
+        if self.policy.sites.iter().any(has_bans) {
+            report
+                .only_new(|report| lint::run(&self.policy, &self.outline, &self.document, report));
+        }
         lint::run_on_folders(self, report);
     }
 

@@ -29,6 +29,8 @@ pub(crate) struct Decision {
     pub(crate) action: Option<Box<Action>>,
     /// The one that does so instead if the folder has no file for it.
     pub(crate) if_missing: Option<Box<Action>>,
+    /// The response is, or may be, a file of the site's that the policy changes.
+    pub(crate) site_file: Option<SiteFile>,
     /// The response is in place of a missing file.
     pub(super) is_stand_in: bool,
     /// What the folder's `_headers` gives it.
@@ -46,6 +48,12 @@ pub(crate) struct Decision {
     pub(super) marker: Option<Marker>,
     /// The client holds the rest of the response, so a 206 may leave out its type.
     pub(super) resumes: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SiteFile {
+    Robots,
+    Sitemap,
 }
 
 /// What a redirect, a `gone` entry or a guard does to one request.
@@ -139,6 +147,12 @@ impl Policy {
         if let Some((base, cited)) = &site.redirect_to {
             return decision.take(to_other_site(base, cited, visit));
         }
+        if decision.is_robots_txt && site.joins_robots() {
+            decision.site_file = Some(SiteFile::Robots);
+            return;
+        }
+        decision.site_file =
+            (site.filters_sitemaps && !decision.is_robots_txt).then_some(SiteFile::Sitemap);
         decision.answer = by_robots(site, visit);
         if decision.answer.is_some() {
             return;

@@ -114,9 +114,8 @@ struct Pair<'a> {
 
 impl<'a> Pair<'a> {
     fn new(sides: [Side<'a>; 2]) -> Self {
-        let robots = sides.map(|side| {
-            side.and_then(|(checked, site)| checked.policy.sites[site].robots.as_ref())
-        });
+        let sites = sides.map(|side| side.map(|(checked, site)| &checked.policy.sites[site]));
+        let robots = sites.map(|site| site?.known_robots());
         let rules = sides
             .into_iter()
             .flatten()
@@ -134,13 +133,17 @@ impl<'a> Pair<'a> {
             SEARCH_ENGINES.into_iter().chain(["*"]).chain(grouped).chain(scoped.iter().copied())
         {
             let lower = name.to_ascii_lowercase();
-            let treatment = robots.map(|robots| {
-                robots.map(|it| {
-                    (
-                        it.file.group_for(name).map(|group| Arc::as_ptr(&group.rules)),
-                        it.enforced_on(&Agent::new(name.as_bytes())).map(Arc::as_ptr),
-                    )
-                })
+            let treatment = sites.map(|site| {
+                let read = site?
+                    .known_robots()?
+                    .file
+                    .group_for(name)
+                    .map(|group| Arc::as_ptr(&group.rules));
+                let enforced = site?
+                    .robots
+                    .as_ref()
+                    .and_then(|it| it.enforced_on(&Agent::new(name.as_bytes())));
+                Some((read, enforced.map(Arc::as_ptr)))
             });
             let scopes: Vec<_> = crawlers::scopes_of(name)
                 .map(str::to_ascii_lowercase)
@@ -236,7 +239,7 @@ fn standing(side: (&Checked, SiteId), example: &Example, crawler: &str) -> Strin
 }
 
 /// What every client is sent, each part under its name.
-fn sent((checked, site): (&Checked, SiteId), example: &Example) -> [(&'static str, String); 7] {
+fn sent((checked, site): (&Checked, SiteId), example: &Example) -> [(&'static str, String); 8] {
     let verdict = verdict((checked, site), example, "*");
     let lines: Vec<_> = verdict.tags().collect();
     // It is the same for every URL, so only the home page shows it.
@@ -250,6 +253,8 @@ fn sent((checked, site): (&Checked, SiteId), example: &Example) -> [(&'static st
             checked.policy.judge(&visit, None).location().is_some_and(|it| it.contains(OTHER_HOST));
         if is_moved { "redirected to HTTPS" } else { "served" }
     });
+    let is_filtered =
+        example.target == "/sitemap.xml" && checked.policy.sites[site].filters_sitemaps;
     let or_none = |text: String| if text.is_empty() { "none".to_owned() } else { text };
     // The rules show as verdicts, so this is the rest of the file.
     let robots_txt = match &checked.policy.sites[site].robots {
@@ -260,7 +265,12 @@ fn sent((checked, site): (&Checked, SiteId), example: &Example) -> [(&'static st
                 group.lines.iter().map(|line| format!("{line} for {}", group.name))
             });
             let lines: BTreeSet<_> = in_groups.chain(robots.file.lines().iter().cloned()).collect();
-            std::iter::once("generated".to_owned()).chain(lines).collect::<Vec<_>>().join("; ")
+            let kind = if checked.policy.sites[site].keeps_robots {
+                "joined with the origin's"
+            } else {
+                "generated"
+            };
+            std::iter::once(kind.to_owned()).chain(lines).collect::<Vec<_>>().join("; ")
         }
     };
     let described =
@@ -300,5 +310,6 @@ fn sent((checked, site): (&Checked, SiteId), example: &Example) -> [(&'static st
             if verdict.decision.drops_origin_tags { "dropped" } else { "kept" }.to_owned(),
         ),
         ("robots.txt", robots_txt),
+        ("sitemaps", if is_filtered { "filtered" } else { "unchanged" }.to_owned()),
     ]
 }

@@ -43,6 +43,8 @@ impl Examples {
     pub(super) fn of(checked: &Checked, site: SiteId) -> Self {
         let mut examples = Self::default();
         examples.add(["/".to_owned(), format!("/{FILLER}"), "/robots.txt".to_owned()]);
+        examples
+            .add(checked.policy.sites[site].filters_sitemaps.then(|| "/sitemap.xml".to_owned()));
         // Something of everything, for the patterns that differ only in what they leave out.
         for ending in ["", ".html", ".pdf", ".png", "?example=1"] {
             examples.seeds.push((0, format!("/{FILLER}{ending}")));
@@ -79,8 +81,10 @@ impl Examples {
         }
         examples.add(outline.redirect_exceptions.iter().flatten().flat_map(|glob| around(glob)));
         let mut seen = HashSet::default();
-        let groups =
-            checked.policy.sites[site].robots.iter().flat_map(|robots| robots.file.groups());
+        let groups = checked.policy.sites[site]
+            .known_robots()
+            .into_iter()
+            .flat_map(|robots| robots.file.groups());
         for group in groups.filter(|group| seen.insert(Arc::as_ptr(&group.rules))) {
             for rule in group.rules.iter() {
                 let id = identity((&group.name, rule.allow, &rule.pattern));

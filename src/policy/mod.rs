@@ -18,6 +18,8 @@ pub(crate) mod outline;
 pub(crate) mod robots;
 pub(crate) mod rule;
 pub(crate) mod selected;
+pub(crate) mod site_robots;
+pub(crate) mod sitemaps;
 mod sitewide;
 pub(crate) mod verdict;
 pub(crate) mod visit;
@@ -73,8 +75,14 @@ pub(crate) struct Site {
     pub(crate) name: Arc<str>,
     /// The public URL, with no final slash.
     pub(crate) url: Option<String>,
-    /// `None` where the origin's robots.txt passes through.
+    /// The policy's part of robots.txt. `None` where it has none.
     pub(crate) robots: Option<Arc<GeneratedRobots>>,
+    /// The site's own robots.txt counts too.
+    pub(crate) keeps_robots: bool,
+    /// The two together, where a command has read the site's. The daemon asks each time instead.
+    pub(crate) joined: Option<Arc<GeneratedRobots>>,
+    filters_sitemaps: bool,
+    is_noindex: bool,
     pub(crate) drops_origin_tags: bool,
     policy_etags: bool,
     redirect_https: bool,
@@ -179,7 +187,7 @@ impl Policy {
         &self.warnings
     }
 
-    /// The robots.txt that is served for a host. `None` where the origin's passes through, or no
+    /// The robots.txt that is served for a host. `None` where the site's own is kept, or no
     /// site has the host.
     ///
     /// ```
@@ -189,7 +197,7 @@ impl Policy {
     /// ```
     #[must_use]
     pub fn robots_txt(&self, host: &str) -> Option<&str> {
-        str::from_utf8(&self.sites[self.site_for(host)?].robots.as_ref()?.text).ok()
+        str::from_utf8(&self.sites[self.site_for(host)?].served_robots()?.text).ok()
     }
 
     /// The site that a Host header's value selects.

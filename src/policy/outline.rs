@@ -45,6 +45,8 @@ pub(crate) struct SiteOutline {
     pub(crate) canonicals: Vec<CanonicalOutline>,
     /// Each redirect entry's `except`.
     pub(crate) redirect_exceptions: Vec<Vec<At<Glob>>>,
+    /// The site's own robots.txt is dropped only because the policy has an entry for `*`.
+    pub(crate) drops_robots_unasked: bool,
     /// A robots entry was partly refused, so no lint may rest on the site's bans.
     pub(crate) may_overban: bool,
 }

@@ -2,15 +2,7 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use foldhash::HashMap;
-use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, ETAG};
-use http::request::Parts;
-use http::{HeaderValue, Response, StatusCode};
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
-use xxhash_rust::xxh3::xxh3_64;
-
-use crate::config::source::Span;
+use crate::config::source::Cited;
 use crate::message::answer;
 use crate::message::conditions::{self, Selection, Validators};
 use crate::pattern::path::{Target, join_target};
@@ -19,60 +11,70 @@ use crate::robots::crawlers;
 use crate::robots::file::RobotsTxt;
 use crate::robots::pattern::Pattern;
 use crate::robots::rules::Rules;
+use bytes::Bytes;
+use foldhash::HashMap;
+use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, ETAG};
+use http::request::Parts;
+use http::{HeaderValue, Response, StatusCode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 
 /// No more than a pattern must have escaped.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'#').add(b'%').add(b'?');
 
-/// Where the policy gives a robots.txt rule.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Written {
-    pub(crate) span: Span,
-    pub(crate) line: usize,
+/// A robots.txt as it is sent.
+#[derive(Debug)]
+pub(crate) struct RobotsText {
+    text: Bytes,
+    validators: Validators,
+    length: HeaderValue,
 }
 
 #[derive(Debug)]
 pub(crate) struct GeneratedRobots {
-    pub(crate) file: RobotsTxt<Written>,
-    pub(crate) text: Bytes,
-    validators: Validators,
-    length: HeaderValue,
+    pub(crate) file: RobotsTxt<Cited>,
+    pub(crate) text: RobotsText,
     /// The names of `file`'s groups, in their order. `None` where nothing is enforced.
     names: Option<Names>,
     /// By the name of each crawler that reads a group with `enforce`: that group's enforced bans
     /// and all its allows.
-    enforced: HashMap<String, Arc<Rules<Written>>>,
+    enforced: HashMap<String, Arc<Rules<Cited>>>,
 }
 
 impl GeneratedRobots {
     /// `enforced` gives, by a group's name, the bans that its readers are held to and all its allows.
-    pub(super) fn new(
-        file: RobotsTxt<Written>,
-        enforced: &HashMap<&str, Arc<Rules<Written>>>,
-    ) -> Self {
+    pub(super) fn new(file: RobotsTxt<Cited>, enforced: &HashMap<&str, Arc<Rules<Cited>>>) -> Self {
         enforced.values().for_each(|rules| rules.prepare());
         let groups = || file.groups().iter().map(|group| group.name.as_str());
         let readers = crawlers::table().iter().map(|it| it.name.as_str()).chain(groups());
         let held = readers.take_while(|_| !enforced.is_empty()).filter_map(|name| {
             Some((name.to_owned(), Arc::clone(enforced.get(&*file.group_for(name)?.name)?)))
         });
-        let text = Bytes::from(file.render());
-        let etag = format!("\"{:016x}\"", xxh3_64(&text));
-        let etag = HeaderValue::try_from(etag).expect("hexadecimal digits are a valid value");
-        Self {
-            names: (!enforced.is_empty()).then(|| Names::new(groups())),
-            enforced: held.collect(),
-            file,
-            validators: Validators { etag, modified: None, is_date_shared: false },
-            length: text.len().into(),
-            text,
-        }
+        let (names, enforced) =
+            ((!enforced.is_empty()).then(|| Names::new(groups())), held.collect());
+        Self { text: RobotsText::new(file.render().into()), file, names, enforced }
+    }
+
+    /// One that is only judged, and enforces nothing.
+    pub(super) fn of_text(file: RobotsTxt<Cited>, text: Bytes) -> Self {
+        Self { file, text: RobotsText::new(text), names: None, enforced: HashMap::default() }
+    }
+}
+
+impl std::ops::Deref for RobotsText {
+    type Target = Bytes;
+
+    fn deref(&self) -> &Bytes {
+        &self.text
+    }
+}
+
+impl RobotsText {
+    pub(crate) fn new(text: Bytes) -> Self {
+        Self { validators: Validators::of_content(&text), length: text.len().into(), text }
     }
 
     /// Takes the request's fields, and reuses their map for the response.
-    pub(super) fn respond(&self, request: &mut Parts) -> Response<Bytes> {
-        if !answer::is_read(&request.method) {
-            return answer::plain(StatusCode::METHOD_NOT_ALLOWED);
-        }
+    pub(crate) fn respond(&self, request: &mut Parts) -> Response<Bytes> {
         let selection = conditions::select(request, &self.validators, None);
         let mut response = Response::new(Bytes::new());
         *response.headers_mut() = std::mem::take(&mut request.headers);
@@ -92,10 +94,12 @@ impl GeneratedRobots {
             .insert(CACHE_CONTROL, HeaderValue::from_static("public, max-age=300"));
         response
     }
+}
 
+impl GeneratedRobots {
     /// The enforced rules of the one crawler that a client claims to be. A known crawler is never
     /// taken for another name in its User-Agent, so a group for `Chrome` cannot catch Googlebot.
-    pub(crate) fn enforced_on(&self, agent: &Agent<'_>) -> Option<&Arc<Rules<Written>>> {
+    pub(crate) fn enforced_on(&self, agent: &Agent<'_>) -> Option<&Arc<Rules<Cited>>> {
         let names = self.names.as_ref()?;
         self.enforced.get(match agent.known() {
             Some(crawler) => &crawler.name,

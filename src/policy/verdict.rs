@@ -7,7 +7,6 @@ use serde::Serialize;
 use super::Policy;
 use super::decision::{Answer, Decision};
 use super::ids::{RuleId, SiteId};
-use super::robots::Written;
 use super::selected::AppliedRules;
 use super::visit::Visit;
 use crate::config::source::Cited;
@@ -59,7 +58,7 @@ pub struct Verdict<'a> {
     pub(crate) fields: HeaderMap,
     pub(crate) applied: AppliedRules,
     crawlable: Option<bool>,
-    pub(crate) robots_rule: Option<&'a Rule<Written>>,
+    pub(crate) robots_rule: Option<&'a Rule<Cited>>,
     /// The first rule that keeps the page out of this crawler's index.
     pub(crate) noindex_rule: Option<RuleId>,
     /// The line of the folder's `_headers` that does.
@@ -124,9 +123,11 @@ impl Policy {
         let applied = decision.edit(status, &mut fields);
         let noindex_rule =
             applied.iter().find(|it| it.effect.tags.hides_from(crawler)).map(|it| it.id);
-        let robots = self.sites[visit.site].robots.as_ref();
+        let (site, robots) = (&self.sites[visit.site], self.sites[visit.site].known_robots());
         let robots_rule = robots.and_then(|it| it.file.deciding(crawler, &visit.target.as_sent()));
-        let crawlable = robots.map(|_| robots_rule.is_none_or(|rule| rule.allow));
+        // With the site's own file unknown, only a ban is certain.
+        let is_banned = robots_rule.is_some_and(|rule| !rule.allow);
+        let crawlable = (is_banned || site.served_robots().is_some()).then_some(!is_banned);
         let given = decision
             .platform_edits
             .iter()
@@ -164,7 +165,7 @@ impl Policy {
 }
 
 impl Verdict<'_> {
-    /// Whether robots.txt lets the crawler fetch it. `None` where that file is the origin's.
+    /// Whether robots.txt lets the crawler fetch it. `None` where that depends on the site's own file.
     #[must_use]
     pub fn crawlable(&self) -> Option<bool> {
         self.crawlable

@@ -15,6 +15,8 @@ pub(crate) struct Group<S> {
     pub(crate) rules: Arc<Rules<S>>,
     /// Other records of the group, such as `Crawl-delay: 5`.
     pub(crate) lines: Vec<String>,
+    /// Its entries say `inherit = false`.
+    pub(crate) stands_alone: bool,
 }
 
 #[derive(Debug)]

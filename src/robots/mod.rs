@@ -4,6 +4,7 @@
 pub(crate) mod agent;
 pub(crate) mod crawlers;
 pub(crate) mod file;
+pub(crate) mod join;
 pub(crate) mod parse;
 pub(crate) mod pattern;
 pub(crate) mod rules;

@@ -1,5 +1,6 @@
 //! Reads a robots.txt as it is found in the wild, with the tolerance of Google's parser.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -54,16 +55,23 @@ pub(crate) struct Record<'a> {
     pub(crate) value: &'a [u8],
 }
 
-/// The records within the part of a file that crawlers read.
-pub(crate) fn records(file: &[u8]) -> impl Iterator<Item = Record<'_>> {
+/// Whether a file starts as markup does. No robots.txt or `_headers` line starts with `<`.
+pub(crate) fn is_html(bytes: &[u8]) -> bool {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start().starts_with(b"<")
+}
+
+/// The lines within the part of a file that crawlers read.
+pub(super) fn lines(file: &[u8]) -> impl Iterator<Item = &[u8]> {
     let file = &file[..file.len().min(LARGEST_FILE)];
     // Even part of a byte order mark is skipped.
     let mark =
         file.iter().zip(b"\xEF\xBB\xBF").take_while(|(found, expected)| found == expected).count();
     let lines = file[mark..].split(|&byte| byte == b'\n');
-    let lines = lines
-        .flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'));
-    lines.zip(1..).filter_map(|(text, line)| {
+    lines.flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'))
+}
+
+pub(crate) fn records(file: &[u8]) -> impl Iterator<Item = Record<'_>> {
+    lines(file).zip(1..).filter_map(|(text, line)| {
         let text = &text[..text.len().min(LONGEST_LINE)];
         let text = text[..memchr::memchr(b'#', text).unwrap_or(text.len())].trim_ascii();
         let (name, value) = split_record(text).unwrap_or((b"", text));
@@ -133,25 +141,42 @@ impl Record<'_> {
 }
 
 impl RobotsTxt<usize> {
+    /// The groups of a file that these crawlers could read.
+    pub(crate) fn read_by(file: &[u8], names: &[&str]) -> Self {
+        let groups = names.iter().flat_map(|name| crawlers::groups_of(name));
+        let groups: foldhash::HashSet<_> = groups.map(str::to_ascii_lowercase).collect();
+        Self::parse(file, |name| groups.contains(&name.to_ascii_lowercase()))
+    }
+
     /// The rules of a file, for the crawler names that `wanted` accepts. A file can name thousands
-    /// of crawlers over thousands of rules, so only the groups that will be asked about are built.
+    /// of crawlers over thousands of rules, so names that read the same blocks share their rules.
     pub(crate) fn parse(file: &[u8], wanted: impl Fn(&str) -> bool) -> Self {
-        let mut rules = HashMap::<String, Vec<Rule<usize>>>::default();
-        for block in blocks(file) {
-            let names = block.agents.iter().flat_map(|agent| agent_names(agent.value));
-            let mut names: Vec<String> =
-                names.filter(|name| wanted(name)).map(|name| name.to_ascii_lowercase()).collect();
-            names.sort_unstable();
-            names.dedup();
-            for name in names {
-                rules
-                    .entry(name)
-                    .or_default()
-                    .extend(block.records.iter().filter_map(Record::rule));
+        let blocks = blocks(file);
+        let mut named = BTreeMap::<String, (String, Vec<usize>)>::new();
+        for (at, block) in blocks.iter().enumerate() {
+            for name in block
+                .agents
+                .iter()
+                .flat_map(|agent| agent_names(agent.value))
+                .filter(|name| wanted(name))
+            {
+                let (_, read) =
+                    named.entry(name.to_ascii_lowercase()).or_insert((name, Vec::new()));
+                read.extend((read.last() != Some(&at)).then_some(at));
             }
         }
-        let group =
-            |(name, rules)| Group { name, rules: Arc::new(Rules::new(rules)), lines: Vec::new() };
-        Self::new(rules.into_iter().map(group).collect(), Vec::new())
+        let mut built = HashMap::default();
+        let groups = named.into_values().map(|(name, read)| {
+            let rules = built.entry(read).or_insert_with_key(|read| {
+                Arc::new(Rules::new(
+                    read.iter()
+                        .flat_map(|&at| &blocks[at].records)
+                        .filter_map(Record::rule)
+                        .collect(),
+                ))
+            });
+            Group { name, rules: Arc::clone(rules), lines: Vec::new(), stands_alone: false }
+        });
+        Self::new(groups.collect(), Vec::new())
     }
 }

@@ -125,7 +125,11 @@ impl Pattern {
 
     /// Stands for all the URLs it matches at once: only a `*` can match a `*` in this text.
     pub(crate) fn symbolic(&self) -> String {
-        let slash = if self.0.starts_with('*') && !self.0.starts_with("*/") { "/" } else { "" };
+        let slash = if self.0.starts_with('*') && !self.0.trim_start_matches('*').starts_with('/') {
+            "/"
+        } else {
+            ""
+        };
         [slash, self.body(), if self.is_anchored() { "" } else { "*" }].concat()
     }
 
@@ -148,6 +152,61 @@ impl Pattern {
             (None, _) => other.matches(&ours),
             (_, None) => self.matches(&theirs),
         }
+    }
+
+    /// Patterns that together match just the URLs that both do. `None` if finding them would take
+    /// more than `budget` steps.
+    pub(crate) fn shared_with(&self, other: &Self, budget: &mut usize) -> Option<Vec<Self>> {
+        let (ours, theirs) = (self.symbolic(), other.symbolic());
+        let (mut open, mut found) =
+            (vec![(ours.as_bytes(), theirs.as_bytes(), Vec::new())], Vec::<Self>::new());
+        while let Some((ours, theirs, text)) = open.pop() {
+            *budget = budget.checked_sub(1 + text.len() / 64)?;
+            let with = |byte: u8| {
+                [&text[..], if byte == b'*' && text.ends_with(b"*") { &[] } else { &[byte][..] }]
+                    .concat()
+            };
+            match (ours, theirs) {
+                ([], []) => {
+                    let new = Self::of_symbolic(&text);
+                    *budget = budget.checked_sub(found.len())?;
+                    if !found.iter().any(|it| it.matches(&new.symbolic())) {
+                        found.retain(|it| !new.matches(&it.symbolic()));
+                        found.push(new);
+                    }
+                }
+                ([b'*', a @ ..], [b'*', b @ ..]) => {
+                    open.extend([(a, theirs, with(b'*')), (ours, b, with(b'*'))])
+                }
+                // The star ends here, or takes the other's next byte.
+                (starred @ [b'*', after @ ..], other) | (other, starred @ [b'*', after @ ..]) => {
+                    open.extend(
+                        other.split_first().map(|(&byte, rest)| (starred, rest, with(byte))),
+                    );
+                    open.push((after, other, text));
+                }
+                ([a, ours @ ..], [b, theirs @ ..]) if a == b => open.push((ours, theirs, with(*a))),
+                _ => {}
+            }
+        }
+        Some(found)
+    }
+
+    /// The reverse of [`Self::symbolic`].
+    fn of_symbolic(text: &[u8]) -> Self {
+        match text.strip_suffix(b"*") {
+            Some(prefix) if prefix.is_empty() || prefix.ends_with(b"$") => Self::as_found(text),
+            Some(prefix) => Self::as_found(prefix),
+            None => Self::as_found(&[text, b"$"].concat()),
+        }
+    }
+
+    /// The same pattern with spare stars. `None` for one whole URL, which has no place for any.
+    pub(crate) fn lengthened(&self, length: usize) -> Option<Self> {
+        let at = if self.is_anchored() { self.0.find('*')? } else { self.len() };
+        (length <= LONGEST).then(|| {
+            Self([&self.0[..at], &"*".repeat(length - self.len()), &self.0[at..]].concat())
+        })
     }
 
     /// A few URLs that match, the plainest first.

@@ -71,6 +71,17 @@ impl<S> Rules<S> {
         self.deciding(target).filter(|rule| !rule.allow)
     }
 
+    /// Each ban on a path and query that no allow wins over.
+    pub(crate) fn effective_bans(&self, target: &str) -> Vec<&Rule<S>> {
+        let (mut bans, mut longest_allow) = (Vec::new(), 0);
+        self.matching(&escape_target(target), |pattern, position| match &self.rules[position] {
+            rule if rule.allow => longest_allow = longest_allow.max(pattern.len()),
+            rule => bans.push(rule),
+        });
+        bans.retain(|ban| ban.pattern.len() > longest_allow);
+        bans
+    }
+
     /// The rules that match every URL that `other` does.
     pub(crate) fn covering(&self, other: &Pattern) -> Vec<&Rule<S>> {
         let mut rules = Vec::new();

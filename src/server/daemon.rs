@@ -67,7 +67,7 @@ pub(crate) fn run(
         // A log that reaches its size limit must fail like a full disk, not end the process.
         let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
         let Loaded { accepted, report } =
-            Snapshot::load(policy_file, &Files::waiting_for_writers(), None)?;
+            Snapshot::load(policy_file, &Files::waiting_for_writers(), None, None)?;
         let warnings = report.render(&Renderer::styled());
         let (snapshot, certificates) =
             accepted.ok_or_else(|| StartError::Refused(Box::new(report)))?;
@@ -104,6 +104,7 @@ fn open(
         messages: Messages::new(messages)?,
         metrics: Metrics::new(),
         connections,
+        site_files: Arc::default(),
         // Static, so that every request's copy is free of a count that all workers would share.
         name: HeaderValue::from_static(name.leak()),
     };

@@ -37,6 +37,7 @@ struct Shared {
     messages: Messages,
     metrics: Metrics,
     connections: Table,
+    site_files: Arc<crate::layer::site_files::Memory>,
     /// This process's name in CDN-Loop. It is random, so one crawlgate may stand behind another.
     name: HeaderValue,
 }

@@ -165,7 +165,7 @@ impl Built {
         // Only the settings are held while files are read, so a reload that hangs keeps no policy alive.
         let (running, folders) =
             (Arc::clone(&shared.live.load().server), shared.live.load().folders());
-        let mut built = Snapshot::load(path, files, Some((&running, &folders))).map_or_else(
+        let mut built = Snapshot::load(path, files, Some((&running, &folders)), None).map_or_else(
             Self::failed,
             |loaded| {
                 let accepted = loaded.accepted.map(|(snapshot, certificates)| {

@@ -21,6 +21,7 @@ use crate::policy::Policy;
 use crate::policy::checked::{Checked, Unreadable};
 use crate::policy::hosting::folder::SiteFolder;
 use crate::policy::ids::BySite;
+use crate::policy::site_robots::NamedFile;
 
 /// Only SIGHUP or `reload` replaces it.
 #[derive(Debug)]
@@ -35,7 +36,7 @@ pub(crate) struct Snapshot {
 /// The outcome of reading a policy for the daemon.
 #[derive(Debug)]
 pub(crate) struct Loaded {
-    /// `None` if the report has any error, other than in a folder's `_redirects` or `_headers`.
+    /// `None` if the report has any error, other than one that a site's own files cause.
     pub(crate) accepted: Option<(Snapshot, Certificates)>,
     pub(crate) report: Report,
 }
@@ -47,6 +48,7 @@ impl Snapshot {
         path: &Path,
         files: &Files,
         running: Option<(&ServerSettings, &[Arc<SiteFolder>])>,
+        origin_robots: Option<&NamedFile>,
     ) -> Result<Loaded, Unreadable> {
         let (checked, mut report) = Checked::read(path, files)?;
         let accepted = checked.and_then(|mut checked| {
@@ -54,7 +56,9 @@ impl Snapshot {
             let errors = report.errors();
             if errors == 0 {
                 checked.open_folders(running.map_or(&[], |(_, folders)| folders), &mut report);
-                checked.lint_folders(&mut report);
+                checked.read_robots(origin_robots, &mut report);
+                checked.lint_site_files(&mut report);
+                checked.policy.sites.iter_mut().for_each(|site| site.joined = None);
             }
             let in_folders = report.errors() - errors;
             let Checked { policy, settings, document, folders, .. } = checked;

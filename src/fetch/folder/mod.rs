@@ -16,9 +16,8 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
-use http::header::ACCEPT_ENCODING;
 use http::request::Parts;
-use http::{HeaderMap, Response, StatusCode};
+use http::{Response, StatusCode};
 
 pub(super) use self::file::FileBody;
 use self::file::OpenFile;
@@ -26,7 +25,7 @@ use self::validators::Remembered;
 use super::body::Body;
 use super::descriptor::Descriptor;
 use super::failure::Failure;
-use crate::pattern::field;
+use crate::message::accepts;
 use crate::pattern::path::PACKINGS;
 use crate::policy::hosting::lookup::{self, Page};
 
@@ -161,15 +160,4 @@ impl Folder {
         let inside = real.strip_prefix(self.path.canonicalize()?).map_err(io::Error::other)?;
         Ok(Path::new(".").join(inside))
     }
-}
-
-fn accepts(fields: &HeaderMap, coding: &str) -> bool {
-    fields.get_all(ACCEPT_ENCODING).iter().flat_map(|line| field::split(line.as_bytes(), b',')).any(
-        |item| {
-            let mut parts = field::split(item, b';');
-            let is_zero = |weight: &[u8]| weight.iter().all(|byte| b"0.".contains(byte));
-            parts.next().is_some_and(|name| name.eq_ignore_ascii_case(coding.as_bytes()))
-                && !parts.filter_map(|part| field::parameter(part, "q")).any(is_zero)
-        },
-    )
 }

@@ -17,7 +17,7 @@ const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto
 pub(crate) struct Peer {
     pub(crate) address: IpAddr,
     /// `address`, written once for all the connection's requests.
-    value: HeaderValue,
+    value: Option<HeaderValue>,
     pub(crate) is_tls: bool,
 }
 
@@ -26,7 +26,12 @@ impl Peer {
         let address = address.to_canonical();
         let value =
             HeaderValue::try_from(address.to_string()).expect("an IP address is a valid value");
-        Self { address, value, is_tls }
+        Self { address, value: Some(value), is_tls }
+    }
+
+    /// For a request of crawlgate's own, which names no client to the origin.
+    pub(crate) fn nobody(is_tls: bool) -> Self {
+        Self { address: std::net::Ipv6Addr::UNSPECIFIED.into(), value: None, is_tls }
     }
 }
 
@@ -42,7 +47,9 @@ pub(super) fn prepare_request(
     // hyper answers `100-continue` itself, once the origin's connection asks for the body.
     strip(fields, |name| matches!(name, "expect" | "proxy-authorization") || is_forged(name));
     let scheme = HeaderValue::from_static(if peer.is_tls { "https" } else { "http" });
-    fields.append(X_FORWARDED_FOR, peer.value.clone());
+    if let Some(address) = &peer.value {
+        fields.append(X_FORWARDED_FOR, address.clone());
+    }
     fields.entry(X_FORWARDED_PROTO).or_insert(scheme);
     if let Some(host) = host {
         fields.entry(X_FORWARDED_HOST).or_insert_with(|| host.clone());

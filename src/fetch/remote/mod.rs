@@ -16,7 +16,7 @@ use std::sync::Arc;
 use http::header::{CONTENT_LENGTH, HOST, MAX_FORWARDS, TRANSFER_ENCODING};
 use http::request::Parts;
 use http::uri::PathAndQuery;
-use http::{HeaderName, HeaderValue, Method, Response, StatusCode, Uri, Version};
+use http::{HeaderValue, Method, Response, StatusCode, Uri, Version};
 use http_body::Body as _;
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
@@ -32,10 +32,9 @@ use super::Fetched;
 use crate::config::settings::ServerSettings;
 use crate::fetch::Body;
 use crate::fetch::Failure;
+use crate::message::CDN_LOOP;
 use crate::pattern::field;
 use crate::pattern::path::join_target;
-
-const CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
 
 #[derive(Debug)]
 pub(crate) struct Remote {

@@ -8,7 +8,8 @@ use super::inherit;
 use super::robots::Entry;
 use crate::config::code::Code;
 use crate::config::report::Report;
-use crate::policy::robots::{GeneratedRobots, Written};
+use crate::config::source::Cited;
+use crate::policy::robots::GeneratedRobots;
 use crate::robots::file::{Group, RobotsTxt};
 use crate::robots::rules::{Rule, Rules};
 use crate::robots::{LARGEST_FILE, crawlers};
@@ -16,10 +17,11 @@ use crate::robots::{LARGEST_FILE, crawlers};
 /// The result for some entries over some replaced group. A set's members mostly share one.
 #[derive(Clone)]
 pub(super) struct Merged {
-    pub(super) rules: Arc<Rules<Written>>,
+    pub(super) rules: Arc<Rules<Cited>>,
     pub(super) lines: Vec<String>,
-    enforced: Option<Arc<Rules<Written>>>,
+    enforced: Option<Arc<Rules<Cited>>>,
     pub(super) is_broken: bool,
+    stands_alone: bool,
 }
 
 /// `None` if the file has grown past what crawlers read.
@@ -92,10 +94,8 @@ pub(super) fn build(
     });
     let enforced =
         groups.iter().filter_map(|(name, group)| Some((*name, group.enforced.clone()?))).collect();
-    let groups = groups.into_iter().map(|(name, Merged { rules, lines, .. })| Group {
-        name: name.to_owned(),
-        rules,
-        lines,
+    let groups = groups.into_iter().map(|(name, Merged { rules, lines, stands_alone, .. })| {
+        Group { stands_alone, name: name.to_owned(), rules, lines }
     });
     Some(GeneratedRobots::new(RobotsTxt::new(groups.collect(), lines), &enforced))
 }
@@ -124,6 +124,7 @@ fn merge(
             .chain(lines)
             .collect(),
         enforced: None,
+        stands_alone: own.iter().any(|entry| entry.inherit.is_some_and(|it| !it.value)),
         is_broken: own.iter().any(|entry| entry.is_broken),
     };
     let own_rules = Arc::clone(&group.rules);
@@ -151,7 +152,7 @@ fn merge(
     group
 }
 
-fn refuse_if_cancelled(ban: &Rule<Written>, rules: &Rules<Written>, report: &mut Report) {
+fn refuse_if_cancelled(ban: &Rule<Cited>, rules: &Rules<Cited>, report: &mut Report) {
     let Some(allow) = rules.cancelling(ban) else { return };
     if let Some(example) = ban.pattern.samples().find(|target| rules.ban(target).is_none()) {
         report

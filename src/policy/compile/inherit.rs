@@ -8,8 +8,8 @@ use super::groups::Merged;
 use super::robots::Entry;
 use crate::config::code::Code;
 use crate::config::report::Report;
+use crate::config::source::Cited;
 use crate::config::source::Span;
-use crate::policy::robots::Written;
 use crate::robots::pattern::Pattern;
 use crate::robots::rules::{Rule, Rules};
 
@@ -37,7 +37,7 @@ pub(super) fn stated(name: &str, own: &[&Entry<'_>], report: &mut Report) -> Opt
 pub(super) fn copy(parent: &Merged, group: &mut Merged) {
     let own = &group.rules;
     let written: HashSet<_> = own.iter().map(|rule| &rule.pattern).collect();
-    let is_overruled = |rule: &Rule<Written>| {
+    let is_overruled = |rule: &Rule<Cited>| {
         written.contains(&rule.pattern)
             || rule.allow && own.covering(&rule.pattern).iter().any(|own| !own.allow)
     };
@@ -53,7 +53,7 @@ pub(super) fn copy(parent: &Merged, group: &mut Merged) {
 pub(super) fn require_if_opening(
     name: &str,
     span: Span,
-    own: &Rules<Written>,
+    own: &Rules<Cited>,
     (parent_name, parent): (&str, &Merged),
     report: &mut Report,
 ) {

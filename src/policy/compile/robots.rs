@@ -9,11 +9,12 @@ use crate::config::code::Code;
 use crate::config::document::Document;
 use crate::config::file::{RobotsEntry, SiteTable};
 use crate::config::report::Report;
+use crate::config::source::Cited;
 use crate::config::source::Span;
 use crate::config::value::{At, Text};
 use crate::pattern::mistake::Mistake;
 use crate::policy::outline::SiteOutline;
-use crate::policy::robots::{GeneratedRobots, Written};
+use crate::policy::robots::GeneratedRobots;
 use crate::robots::LARGEST_FILE;
 use crate::robots::parse::Key;
 use crate::robots::pattern::Pattern;
@@ -27,7 +28,7 @@ pub(super) struct Entry<'a> {
     pub(super) names: Vec<&'a str>,
     /// Those that `except_crawlers` took out.
     pub(super) excepted: Vec<&'a str>,
-    pub(super) rules: Vec<Rule<Written>>,
+    pub(super) rules: Vec<Rule<Cited>>,
     pub(super) crawl_delay: Option<f64>,
     pub(super) lines: Vec<String>,
     pub(super) inherit: Option<At<bool>>,
@@ -57,14 +58,15 @@ impl<'a> RobotsCompiler<'a> {
         Self { document, shared, from_shared: HashMap::default() }
     }
 
-    /// `None` where the policy says nothing of robots.txt, so that the origin's passes through.
+    /// The policy's part of robots.txt, if it has one, and whether the site's own counts too.
     pub(super) fn for_site(
         &mut self,
         name: &Text,
         site: &SiteTable,
+        drops: Option<bool>,
         outline: &mut SiteOutline,
         report: &mut Report,
-    ) -> Option<Arc<GeneratedRobots>> {
+    ) -> (Option<Arc<GeneratedRobots>>, bool) {
         let own: Vec<_> =
             site.robots.iter().map(|entry| Entry::new(entry, self.document, report)).collect();
         let entries: Vec<_> = own.iter().chain(&self.shared).collect();
@@ -78,16 +80,11 @@ impl<'a> RobotsCompiler<'a> {
                 .filter_map(|text| report.parse(Code::BadRobotsLine, text, extra_line)),
         );
         lines.retain(|line| !is_noindex || Key::of(line.as_bytes()) != Key::Sitemap);
-        if !is_noindex {
-            let reasons =
-                site.sitemaps.iter().chain(site.robots_lines.iter()).map(|text| text.span);
-            let reason = entries.iter().map(|entry| entry.span).chain(reasons).next()?;
-            if !entries.iter().any(|entry| entry.names.contains(&"*")) {
-                report
-                    .missing(Code::NoStarGroup, name.span, format!("site `{name}` gets a generated robots.txt with no entry for `*`, so the origin's bans would be lost"))
-                    .related(reason, "this replaces the origin's robots.txt")
-                    .help(format!("bring them along with `crawlgate import robots.txt`, or add an empty `[[site.{name}.robots]]` to allow everything"));
-            }
+        let keeps =
+            !drops.unwrap_or(is_noindex || entries.iter().any(|entry| entry.names.contains(&"*")));
+        outline.drops_robots_unasked = !keeps && drops.is_none() && !is_noindex;
+        if keeps && !is_noindex && entries.is_empty() && lines.is_empty() {
+            return (None, keeps);
         }
         let mut build = |lines| {
             let robots = groups::build(&entries, lines, report)
@@ -100,9 +97,9 @@ impl<'a> RobotsCompiler<'a> {
             robots.map(Arc::new)
         };
         if own.is_empty() {
-            self.from_shared.entry(lines.clone()).or_insert_with(|| build(lines)).clone()
+            (self.from_shared.entry(lines.clone()).or_insert_with(|| build(lines)).clone(), keeps)
         } else {
-            build(lines)
+            (build(lines), keeps)
         }
     }
 }
@@ -124,8 +121,7 @@ impl<'a> Entry<'a> {
                     (report.warning(Code::BareWordBan, text.span, format!("`{text}` is a prefix, so it also bans `{text}s/` and `{text}-old`")))
                         .help(format!("write `{text}/` for the folder, `{text}$` for the page, or `{text}*` if the prefix is meant"));
                 }
-                let source =
-                    Written { span: text.span, line: document.source.line(text.span.start) };
+                let source = Cited::new(&document.source, text.span);
                 rules.push(Rule { allow, pattern, source });
             }
         }

@@ -118,6 +118,9 @@ pub(super) fn compile(
         "drop" => Ok(true),
         _ => Err(Mistake::unknown("choice", text, &["keep", "drop"])),
     };
+    let drops_robots =
+        table.origin_robots.as_ref().and_then(|text| report.parse(Code::BadValue, text, drops));
+    let (robots, keeps_robots) = robots.for_site(name, table, drops_robots, outline, report);
     Site {
         name: name.as_str().into(),
         url,
@@ -126,7 +129,11 @@ pub(super) fn compile(
         redirects: Redirects::default(),
         must_index: Vec::new(),
         has_gone: !table.gone.is_empty(),
-        robots: robots.for_site(name, table, outline, report),
+        robots,
+        keeps_robots,
+        joined: None,
+        filters_sitemaps: table.filter_sitemaps,
+        is_noindex: noindex.is_some(),
         drops_origin_tags: table
             .origin_tags
             .as_ref()
@@ -216,7 +223,7 @@ fn is_date(text: &str) -> bool {
 
 impl Policy {
     /// The site that the policy names a host for, in `hosts` or in `url`.
-    pub(in crate::policy) fn own_site(&self, host: &str) -> Option<SiteId> {
+    pub(crate) fn own_site(&self, host: &str) -> Option<SiteId> {
         self.hosts.get(host).or(self.catch_all.filter(|&site| self.sites[site].host == host))
     }
     /// The site that a page is on, for a page named in `site` or, with `None`, under `all_sites`.

@@ -13,7 +13,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use self::validators::Marker;
-use super::decision::{Answer, Decision};
+use super::decision::{Answer, Decision, SiteFile};
 use super::rule::digest_of;
 use super::selected::AppliedRules;
 use crate::message::{answer, conditions, link};
@@ -25,25 +25,32 @@ impl Decision {
     /// Returns crawlgate's own response, if the decision has one. Otherwise puts the request's
     /// conditions into the origin's terms.
     pub(crate) fn prepare(&mut self, request: &mut Parts) -> Option<Response<Bytes>> {
+        let is_robots_txt = self.site_file == Some(SiteFile::Robots)
+            || matches!(self.answer, Some(Answer::RobotsTxt(_)));
+        if is_robots_txt && !answer::is_read(&request.method) {
+            return Some(answer::plain(StatusCode::METHOD_NOT_ALLOWED));
+        }
+        if self.policy_etags && self.could_apply() && (self.answer.is_none() || is_robots_txt) {
+            self.marker = Some(Marker::new(self.digest()));
+        }
+        let is_conditional = conditions::is_conditional(&request.headers);
+        if self.policy_etags && is_conditional {
+            validators::translate(
+                &mut request.headers,
+                answer::is_read(&request.method),
+                self.marker.as_mut(),
+            );
+        }
         match &self.answer {
             Some(Answer::Status(status)) => return Some(answer::plain(*status)),
             Some(Answer::Redirect { status, location }) => {
                 return Some(answer::redirect(*status, location));
             }
-            Some(Answer::RobotsTxt(robots)) => return Some(robots.respond(request)),
+            Some(Answer::RobotsTxt(robots)) => return Some(robots.text.respond(request)),
             None => {}
         }
-        if self.policy_etags && self.could_apply() {
-            self.marker = Some(Marker::new(self.digest()));
-        }
         let fields = &mut request.headers;
-        if !conditions::is_conditional(fields) {
-            return None;
-        }
-        if self.policy_etags {
-            validators::translate(fields, answer::is_read(&request.method), self.marker.as_mut());
-        }
-        if self.rules.depend_on_type() {
+        if is_conditional && self.rules.depend_on_type() {
             // The type of a multi-range response is multipart, which would hide the file's own.
             let mut ranges = fields.get_all(RANGE).iter().enumerate();
             if ranges.any(|(nth, line)| nth > 0 || line.as_bytes().contains(&b',')) {

@@ -5,7 +5,7 @@ use http::StatusCode;
 use super::redirect::{leads_to, on_same_host};
 use crate::pattern::path::{self, CleanPath, Target, join_target, split_target};
 use crate::policy::Policy;
-use crate::policy::decision::{Action, Answer, Decision, guard};
+use crate::policy::decision::{Action, Answer, Decision, SiteFile, guard};
 use crate::policy::visit::Visit;
 
 /// What a name in a folder is.
@@ -41,7 +41,7 @@ impl Decision {
     /// Whether a `root`'s files have a say in the response.
     pub(crate) fn needs_folder(&self) -> bool {
         let has_page = |action: &Action| !action.status.is_redirection();
-        self.answer.is_none()
+        self.answer.is_none() && self.site_file != Some(SiteFile::Robots)
             || self.if_missing.is_some()
             || self.action.as_deref().is_some_and(has_page)
     }

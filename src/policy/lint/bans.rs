@@ -1,11 +1,17 @@
 //! Lints on what must stay reachable: `must_index` pages, sitemaps, styles and scripts.
 
+use std::sync::Arc;
+
 use super::Subject;
 use crate::config::code::Code;
+use crate::config::diagnostic::Severity;
 use crate::config::report::Report;
+use crate::config::source::Cited;
 use crate::pattern::path::Address;
 use crate::policy::ids::RuleId;
+use crate::policy::site_robots::NamedFile;
 use crate::robots::crawlers::SEARCH_ENGINES;
+use crate::robots::file::RobotsTxt;
 use crate::tags::set::Directives;
 
 pub(super) fn must_index(subject: &Subject<'_>, report: &mut Report) {
@@ -14,7 +20,11 @@ pub(super) fn must_index(subject: &Subject<'_>, report: &mut Report) {
             let verdict = subject.verdict(page, crawler, None);
             let ban = verdict
                 .robots_rule
-                .filter(|rule| !rule.allow && subject.robots().is_some())
+                .filter(|rule| {
+                    !rule.allow
+                        && subject.robots().is_some()
+                        && Arc::ptr_eq(&rule.source.source, &subject.document.source)
+                })
                 .map(|ban| (ban.source.span, "banned"));
             let noindex =
                 verdict.noindex_rule.map(|rule| (subject.outline.rules[rule].span, "noindex"));
@@ -35,6 +45,31 @@ pub(super) fn must_index(subject: &Subject<'_>, report: &mut Report) {
                 .example(&subject.site().url(page), format!("is {state} for {crawler}"))
                 .help("remove or narrow that rule, or take the page out of `must_index`");
         }
+    }
+}
+
+pub(super) fn dropped(subject: &Subject<'_>, file: &NamedFile, report: &mut Report) {
+    let Some(robots) = subject.robots().filter(|_| subject.site().drops_robots_unasked) else {
+        return;
+    };
+    let sites = RobotsTxt::parse(&file.bytes, |_| true);
+    let mut seen = foldhash::HashSet::default();
+    let own = |name| robots.file.group_for(name).map(|it| Arc::as_ptr(&it.rules));
+    let groups =
+        sites.groups().iter().filter(|it| seen.insert((Arc::as_ptr(&it.rules), own(&it.name))));
+    let mut lost = groups
+        .flat_map(|group| group.rules.iter().filter(|it| !it.allow).map(move |ban| (group, ban)))
+        .filter_map(|(group, ban)| {
+            let is_lost = |target: &String| {
+                sites.ban(&group.name, target).is_some()
+                    && robots.file.ban(&group.name, target).is_none()
+            };
+            Some((&group.name, ban.source, ban.pattern.samples().find(is_lost)?))
+        });
+    if let Some((name, line, example)) = lost.next() {
+        (report.at(Severity::Warning, Code::DroppedBan, &Cited::line(&file.source(), line), "this ban is lost: the policy has an entry for `*`, so it replaces this file"))
+            .example(&subject.site().url(&example), format!("may be fetched by `{name}`"))
+            .help("add `origin_robots = \"keep\"` to the site to join the two, or `\"drop\"` if this is meant");
     }
 }
 
@@ -60,7 +95,7 @@ pub(super) fn gone(subject: &Subject<'_>, rule: RuleId, report: &mut Report) {
                 glob.span,
                 format!("{crawler} can never see this 410: robots.txt bans what it matches"),
             ))
-            .related(ban.source.span, "the ban")
+            .related_at(&ban.source, "the ban")
             .example(&subject.site().url(&example), "is never fetched, so it can stay listed")
             .help("remove the ban until these URLs have left the index");
         }
@@ -82,7 +117,7 @@ pub(super) fn sitemaps(subject: &Subject<'_>, report: &mut Report) {
                     sitemap.span,
                     "robots.txt lists this sitemap and also bans it",
                 )
-                .related(ban.source.span, "the ban")
+                .related_at(&ban.source, "the ban")
                 .example(sitemap, format!("is banned for {crawler}"))
                 .help(format!("add `allow = \"{}$\"` beside the ban", page.target));
         }
@@ -114,7 +149,7 @@ pub(super) fn assets(subject: &Subject<'_>, report: &mut Report) {
                 examples.find(|target| robots.file.ban(crawler, target) == Some(ban))
             {
                 report
-                    .warning(Code::BannedAssets, ban.source.span, "this bans CSS or JavaScript, which search engines need to render pages")
+                    .at(Severity::Warning, Code::BannedAssets, &ban.source, "this bans CSS or JavaScript, which search engines need to render pages")
                     .example(&subject.site().url(&example), format!("is banned for {crawler}"))
                     .help("remove the ban; a tag entry with `noindex` keeps such files out of results");
             }

@@ -10,6 +10,7 @@ use crate::config::code::Code;
 use crate::config::diagnostic::Severity;
 use crate::config::document::Document;
 use crate::config::report::Report;
+use crate::config::source::Cited;
 use crate::config::value::At;
 use crate::pattern::glob::{End, Glob, Segment, Shape};
 use crate::pattern::media::TypePattern;
@@ -20,7 +21,6 @@ use crate::policy::Policy;
 use crate::policy::compile::list_entries;
 use crate::policy::ids::{RuleId, SiteId};
 use crate::policy::outline::Outline;
-use crate::policy::robots::Written;
 use crate::robots::crawlers::{self, SEARCH_ENGINES};
 use crate::robots::pattern::Pattern;
 use crate::robots::rules::Rules;
@@ -62,13 +62,13 @@ pub(super) fn listed_pages(
         };
         let is_gone = policy.rules[rule].gone.is_some();
         // Each distinct group of rules that a reader of this noindex obeys, by site.
-        let mut groups: Vec<(SiteId, &str, &Rules<Written>)> = Vec::new();
+        let mut groups: Vec<(SiteId, &str, &Rules<Cited>)> = Vec::new();
         for site in policy.sites.keys().filter(|&site| owner.is_none_or(|owner| owner == site)) {
             for crawler in readers(&policy.rules[rule].effect.tags)
                 .chain(SEARCH_ENGINES.into_iter().filter(|_| is_gone))
             {
                 let Some(group) =
-                    policy.sites[site].robots.as_ref().and_then(|it| it.file.group_for(crawler))
+                    policy.sites[site].known_robots().and_then(|it| it.file.group_for(crawler))
                 else {
                     continue;
                 };
@@ -106,7 +106,7 @@ pub(super) fn listed_pages(
                         Some((list, span)),
                         &format!("robots.txt bans this page, so its {what} is never read"),
                     )
-                    .related(ban.source.span, "the ban")
+                    .related_at(&ban.source, "the ban")
                     .example(
                         &outline.sites[site].url(&target),
                         format!("is banned for {crawler}, and can stay listed"),
@@ -132,7 +132,7 @@ struct Judge<'a> {
     subject: &'a Subject<'a>,
     rule: RuleId,
     crawler: &'a str,
-    bans: &'a Rules<Written>,
+    bans: &'a Rules<Cited>,
     except: &'a GlobTree<()>,
 }
 
@@ -180,7 +180,7 @@ impl Judge<'_> {
                     self.crawler
                 ),
             )
-            .related(ban.source.span, "the ban")
+            .related_at(&ban.source, "the ban")
             .example(
                 &self.subject.site().url(&example),
                 "is never fetched, so it can stay listed from links to it",

@@ -2,7 +2,9 @@
 
 use super::Subject;
 use crate::config::code::Code;
+use crate::config::diagnostic::Severity;
 use crate::config::report::Report;
+use crate::config::source::Cited;
 use crate::pattern::path;
 use crate::policy::hosting::folder::SiteFolder;
 use crate::policy::hosting::lookup::is_hidden;
@@ -54,20 +56,20 @@ pub(super) fn check(subject: &Subject<'_>, folder: &SiteFolder, report: &mut Rep
                 .applied
                 .iter()
                 .find(|rule| !other.applied.iter().any(|it| it.effect.tags == rule.effect.tags));
-            let lost = lost
-                .filter(|_| named.tags().ne(other.tags()))
-                .map(|rule| subject.outline.rules[rule.id].span);
+            let lost = lost.filter(|_| named.tags().ne(other.tags())).map(|rule| {
+                Cited::new(&subject.document.source, subject.outline.rules[rule.id].span)
+            });
             let is_served = || {
                 !matches!(other.indexing(), Indexing::Redirect | Indexing::Gone)
                     && !entry.path().with_extension("").is_file()
             };
             for span in ban
-                .map(|ban| ban.source.span)
+                .map(|ban| ban.source.clone())
                 .into_iter()
                 .chain(lost)
-                .filter(|span| is_served() && warned.insert(*span))
+                .filter(|span| is_served() && warned.insert(span.clone()))
             {
-                (report.warning(Code::CleanUrlEscapes, span, format!("this covers `{clean}.html`, but the folder serves that file as `{clean}` too")))
+                (report.at(Severity::Warning, Code::CleanUrlEscapes, &span, format!("this covers `{clean}.html`, but the folder serves that file as `{clean}` too")))
                     .example(&subject.site().url(&clean), "is not covered")
                     .help(format!("cover `{clean}` as well; if only the `.html` URL is meant, list `{clean}` in `must_index`"));
             }

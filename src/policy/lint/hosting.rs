@@ -190,7 +190,7 @@ impl Host<'_> {
     }
 
     fn check_ban(self, from: &UrlPattern, cited: &Cited, report: &mut Report) {
-        let Some(robots) = &self.policy.sites[self.site].robots else { return };
+        let Some(robots) = self.policy.sites[self.site].known_robots() else { return };
         let bans_all = |crawler: &&str| {
             samples(from).step_by(2).all(|it| robots.file.ban(crawler, &it.target).is_some())
         };

@@ -15,6 +15,7 @@ use super::checked::Checked;
 use super::ids::{RuleId, SiteId};
 use super::outline::{Outline, SiteOutline};
 use super::robots::GeneratedRobots;
+use super::site_robots::NamedFile;
 use super::verdict::Verdict;
 use super::visit::Visit;
 use crate::config::code::Code;
@@ -37,7 +38,7 @@ pub(super) fn run(policy: &Policy, outline: &Outline, document: &Document, repor
     let mut seen = foldhash::HashSet::default();
     for (site, compiled) in policy.sites.iter_enumerated() {
         let subject = Subject { policy, outline, document, site };
-        let is_new_robots = seen.insert(compiled.robots.as_ref().map(std::sync::Arc::as_ptr));
+        let is_new_robots = seen.insert(compiled.known_robots().map(std::sync::Arc::as_ptr));
         for rule in outline.rules_of(site) {
             let is_own = subject.site().rules.contains(&rule);
             if is_own || site == SiteId::default() {
@@ -61,6 +62,16 @@ pub(super) fn run(policy: &Policy, outline: &Outline, document: &Document, repor
     blocked::listed_pages(policy, outline, document, report);
 }
 
+/// A ban in the site's own file that is lost, only because the policy has an entry for `*`.
+pub(super) fn dropped_bans(
+    Checked { policy, outline, document, .. }: &Checked,
+    site: SiteId,
+    file: &NamedFile,
+    report: &mut Report,
+) {
+    bans::dropped(&Subject { policy, outline, document, site }, file, report);
+}
+
 pub(super) fn run_on_folders(
     Checked { policy, outline, document, folders, .. }: &Checked,
     report: &mut Report,
@@ -81,7 +92,10 @@ impl<'a> Subject<'a> {
     }
 
     fn robots(&self) -> Option<&'a GeneratedRobots> {
-        self.policy.sites[self.site].robots.as_deref().filter(|_| !self.site().may_overban)
+        self.policy.sites[self.site]
+            .known_robots()
+            .map(|it| &**it)
+            .filter(|_| !self.site().may_overban)
     }
 
     fn verdict<'b>(

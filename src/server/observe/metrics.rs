@@ -52,6 +52,7 @@ pub(in crate::server) struct Metrics {
     policy: Family<Labels<1>, Gauge>,
     certificate_expiry: Family<Labels<1>, Gauge>,
     platform_faults: Family<Labels<1>, Gauge>,
+    lifted_bans: Family<Labels<1>, Gauge>,
     connections: Family<[(&'static str, usize); 1], Gauge>,
     pub(in crate::server) dropped_lines: Counter,
 }
@@ -108,6 +109,12 @@ impl Metrics {
                 all,
                 "platform_faults",
                 "Lines of `_redirects` and `_headers` that are skipped",
+                Family::default(),
+            ),
+            lifted_bans: add(
+                all,
+                "robots_bans_lifted",
+                "Bans of the site's own that would hide a `must_index` page",
                 Family::default(),
             ),
             connections: add(
@@ -213,7 +220,10 @@ impl Metrics {
                 .set(certificate.expires.as_second());
         }
         self.platform_faults.clear();
+        self.lifted_bans.clear();
         for route in &live.routes {
+            let lifted = route.lifted_bans.load(std::sync::atomic::Ordering::Relaxed);
+            self.lifted_bans.get_or_create(&[("site", Arc::clone(&route.name))]).set(lifted as i64);
             let faults = route.folder.iter().map(|folder| folder.load().faults as i64);
             faults.for_each(|it| {
                 _ = self.platform_faults.get_or_create(&[("site", Arc::clone(&route.name))]).set(it)

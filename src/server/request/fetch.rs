@@ -2,12 +2,13 @@
 
 use http::StatusCode;
 use http::request::Parts;
-use hyper::body::Incoming;
 use tokio::time::Instant;
 
 use super::Context;
 use super::outgoing::OpenRequest;
-use crate::fetch::{Body, Failure, Fetched, Folder, Found, Remote, Sender, Source, Upload, Via};
+use crate::fetch::{
+    Body, Failure, Fetched, Folder, Found, Peer, Remote, Sender, Source, Upload, Via,
+};
 use crate::message::answer;
 use crate::policy::Policy;
 use crate::policy::decision::{Answer, Decision};
@@ -39,7 +40,7 @@ pub(super) fn look(
 
 pub(super) async fn fetch(
     head: &mut Parts,
-    body: Incoming,
+    upload: Upload,
     context: &mut Context,
     open: &mut OpenRequest,
 ) -> Fetched {
@@ -56,7 +57,7 @@ pub(super) async fn fetch(
         Source::Remote(_) if !open.begin_fetch(source.most_at_once(), &context.route).await => {
             return refuse(StatusCode::SERVICE_UNAVAILABLE);
         }
-        Source::Remote(remote) => forward(remote, head, body, context, open).await,
+        Source::Remote(remote) => forward(remote, head, upload, None, context, open).await,
     };
     fetched.unwrap_or_else(|failure| {
         // The client's own fault is nothing for the operator to mend, but a loop is.
@@ -71,10 +72,12 @@ pub(super) async fn fetch(
     })
 }
 
-async fn forward(
+/// `peer` stands in for the client, in a request of crawlgate's own.
+pub(super) async fn forward(
     remote: &Remote,
     head: &mut Parts,
-    body: Incoming,
+    upload: Upload,
+    peer: Option<&Peer>,
     context: &Context,
     open: &mut OpenRequest,
 ) -> Result<Fetched, Failure> {
@@ -88,14 +91,14 @@ async fn forward(
         first_read: multiplexer.map_or(usize::MAX, |it| it.first_read(connection.fetches.open())),
     };
     let via = Via {
-        peer: &connection.peer,
-        is_https: context.scheme == Scheme::Https,
+        peer: peer.unwrap_or(&connection.peer),
+        is_https: peer.map_or(context.scheme == Scheme::Https, |it| it.is_tls),
         sender,
         server: &route.server,
         daemon: &shared.name,
     };
     let started = route.server.listeners.admin.is_some().then(Instant::now);
-    let fetched = remote.forward(head, Upload::new(body), via).await?;
+    let fetched = remote.forward(head, upload, via).await?;
     started.inspect(|started| shared.metrics.record_latency(&route.name, started.elapsed()));
     // It may stay open for hours, and must not keep the connection's other requests waiting.
     if matches!(fetched.0.body(), Body::Remote(body) if body.is_event_stream) {

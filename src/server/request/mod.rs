@@ -5,6 +5,7 @@ mod fetch;
 mod identify;
 mod outgoing;
 pub(super) mod record;
+mod site_files;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -20,7 +21,8 @@ pub(super) use self::outgoing::Outgoing;
 use self::record::Record;
 use super::connection::Connection;
 use super::services::Route;
-use crate::fetch::{Body, Source, Tunnel};
+use crate::fetch::{Body, Source, Tunnel, Upload};
+use crate::layer::site_files::Job;
 use crate::policy::decision::{Answer, Decision};
 use crate::policy::visit::{Scheme, Visit};
 
@@ -30,11 +32,12 @@ pub(super) struct Reply {
     pub(super) tunnel: Option<Box<Tunnel>>,
 }
 
-/// What the later steps need of the earlier ones. It holds nothing of the snapshot but this site's
-/// route, so a request that waits keeps no replaced policy alive.
+/// What the later steps need of the earlier ones. But for a `job`, it holds nothing of the snapshot
+/// except this site's route, so a request that waits keeps no replaced policy alive.
 struct Context {
     route: Arc<Route>,
     looked: fetch::Looked,
+    job: Option<Box<Job>>,
     scheme: Scheme,
     decision: Decision,
     /// `None` where there is neither a log nor metrics.
@@ -60,7 +63,17 @@ pub(super) fn handle(
 
         let (mut response, tunnel) = match context.decision.prepare(&mut head) {
             Some(answer) => (answer.map(Body::Memory), None),
-            None => fetch::fetch(&mut head, body, &mut context, &mut open).await,
+            None if let Some(job) = context.job.take() => {
+                Box::pin(site_files::fetch(
+                    job,
+                    &mut head,
+                    Upload::new(body),
+                    &mut context,
+                    &mut open,
+                ))
+                .await
+            }
+            None => fetch::fetch(&mut head, Upload::new(body), &mut context, &mut open).await,
         };
         // hyper's HTTP/2 server sends whatever body it is given.
         if head.method == Method::HEAD && !matches!(response.body(), Body::Remote(_)) {
@@ -102,9 +115,11 @@ fn begin(
     };
 
     let (route, policy, mut decision) = match admit::admit(head, site, &visit, &live) {
-        Admitted::Site => (site_route, Some(&live.policy), live.policy.decide(&visit)),
+        Admitted::Site => (site_route, Some(&*live.policy), live.policy.decide(&visit)),
         Admitted::Challenge => (&live.no_site, None, Decision::default()),
-        Admitted::Answered(status) => (site_route, Some(&live.policy), Decision::answering(status)),
+        Admitted::Answered(status) => {
+            (site_route, Some(&*live.policy), Decision::answering(status))
+        }
     };
     let mut looked = Ok(None);
     if let Some(source @ Source::Folder(folder)) = &route.source
@@ -119,9 +134,10 @@ fn begin(
         }
     }
 
+    let job = Job::new(&decision, &visit, &live.policy, folder.as_deref(), &shared.site_files);
     let record = live.server.is_observed().then(|| {
         let client = identify::client(head, connection, &live.server);
         Record::begin(head, client, visit.agent.known(), site_route, shared)
     });
-    Ok(Context { route: Arc::clone(route), looked, scheme, decision, record })
+    Ok(Context { route: Arc::clone(route), looked, job, scheme, decision, record })
 }

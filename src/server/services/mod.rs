@@ -5,6 +5,7 @@ pub(super) mod deploys;
 pub(super) mod sources;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use arc_swap::ArcSwap;
 
@@ -20,7 +21,7 @@ use crate::snapshot::Snapshot;
 /// one policy's rules and another's origin.
 #[derive(Debug)]
 pub(super) struct Live {
-    pub(super) policy: Policy,
+    pub(super) policy: Arc<Policy>,
     pub(super) server: Arc<ServerSettings>,
     pub(super) routes: BySite<Arc<Route>>,
     /// For requests that no site takes. Its source is `acme_webroot`.
@@ -37,12 +38,14 @@ pub(super) struct Route {
     pub(super) source: Option<Source>,
     /// The rules in a `root`, which change with each deploy.
     pub(super) folder: Option<ArcSwap<SiteFolder>>,
+    /// How many bans its robots.txt lost to `must_index` when it was last asked for.
+    pub(super) lifted_bans: AtomicUsize,
 }
 
 impl Live {
     pub(super) fn new(snapshot: Snapshot, sources: &mut Sources) -> Self {
         let (webroot, by_site) = sources.reconcile(&snapshot);
-        let (policy, server) = (snapshot.policy, Arc::new(snapshot.server));
+        let (policy, server) = (Arc::new(snapshot.policy), Arc::new(snapshot.server));
         let route = |name: Arc<str>, source, folder: Option<SiteFolder>| {
             Arc::new(Route {
                 name,
@@ -50,6 +53,7 @@ impl Live {
                 server: Arc::clone(&server),
                 source,
                 folder: folder.map(ArcSwap::from_pointee),
+                lifted_bans: AtomicUsize::new(0),
             })
         };
         let sites = policy.sites.iter().zip(by_site).zip(snapshot.folders);
