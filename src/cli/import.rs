@@ -8,11 +8,10 @@ use anyhow::Context;
 use super::{Output, Status, count, load, say};
 use crate::config::settings::base_url;
 use crate::config::source::read_limited;
-use crate::import::{Draft, Imported, Kind, write};
+use crate::import::{Draft, Imported, Kind, Target, write};
 use crate::platform::Platform;
+use crate::policy::hosting::folder::LARGEST_FILE_MIB;
 
-/// Far more than crawlers read of a robots.txt, or than either vendor takes as `_headers`.
-const LARGEST_FILE_MIB: u64 = 16;
 const NO_ORIGIN: &str = "# `serve` and `check` need one of these:\n\
                          # origin = \"http://127.0.0.1:9000\"\n\
                          # root = \"public\"";
@@ -25,7 +24,7 @@ pub(super) struct Options {
     /// The host that the files were written for; needed where the two would read them differently
     #[arg(long, value_name = "NAME", ignore_case = true)]
     platform: Option<Platform>,
-    /// One robots.txt, and any Netlify or Cloudflare `_headers` files
+    /// One robots.txt, and any `_redirects`, `_headers` and netlify.toml files
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 }
@@ -34,7 +33,9 @@ pub(super) fn run(options: &Options, out: &mut Output) -> anyhow::Result<Status>
     let mut draft = Draft::default();
     options.files.iter().try_for_each(|path| add_file(&mut draft, path))?;
     let origin = options.origin.as_ref().map(|url| write::string("origin", origin_text(url)));
-    let imported = draft.finish(options.platform, origin.as_deref().unwrap_or(NO_ORIGIN), "")?;
+    let (target, content) =
+        origin.as_deref().map_or((Target::Root, NO_ORIGIN), |it| (Target::Origin, it));
+    let imported = draft.finish(options.platform, target, content, "")?;
     // Even one that is too large to load is the best start for trimming it.
     out.write_all(imported.policy.as_bytes())?;
     out.flush()?;
@@ -59,12 +60,12 @@ pub(super) fn report(imported: &Imported) -> anyhow::Result<()> {
         let notes: Vec<_> = imported.notes.iter().map(ToString::to_string).collect();
         say(format_args!("Left out of the policy, or rewritten:\n{}", notes.join("\n")));
     }
+    if let Some(loss) = imported.notes.iter().find(|note| note.kind == Kind::Loss) {
+        anyhow::bail!("the policy would not do what these files do: {loss}");
+    }
     if imported.report.errors() > 0 {
         load::show(&imported.report);
         anyhow::bail!("the policy that says what these files do would not load");
-    }
-    if let Some(loss) = imported.notes.iter().find(|note| note.kind == Kind::Loss) {
-        anyhow::bail!("the policy would not do what these files do: {loss}");
     }
     if let warnings @ 1.. = imported.report.warnings() {
         say(format_args!(

@@ -13,6 +13,7 @@ use crate::audit::page::{Outcome, Page};
 use crate::audit::robots::Served;
 use crate::config::files::Files;
 use crate::config::settings::base_url;
+use crate::import::survey::Survey;
 use crate::import::{Draft, Imported, Unusable, starter};
 use crate::pattern::mistake::printable;
 use crate::platform::Platform;
@@ -25,10 +26,10 @@ pub(super) struct Options {
     /// The server to forward to. Its robots.txt is imported
     #[arg(long, value_name = "URL", value_parser = base_url)]
     origin: Option<Url>,
-    /// The folder to serve. Its robots.txt and `_headers` are imported
+    /// The folder to serve. Its robots.txt is imported, and its `_redirects` and `_headers` are applied
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
-    /// The host that the folder's `_headers` was written for
+    /// The host that the folder's `_redirects` and `_headers` were written for
     #[arg(long, value_name = "NAME", ignore_case = true, conflicts_with = "origin")]
     platform: Option<Platform>,
 }
@@ -64,10 +65,16 @@ pub(super) fn run(
 
 fn ensure_loads(path: &Path) -> anyhow::Result<()> {
     let loaded = Snapshot::load(path, &Files::default(), None, None)?;
-    loaded.accepted.map(drop).with_context(|| {
+    if loaded.report.errors() > 0 {
         load::show(&loaded.report);
-        "nothing was written, as the policy would not load"
-    })
+    }
+    ensure!(loaded.accepted.is_some(), "nothing was written, as the policy would not load");
+    if loaded.report.errors() > 0 {
+        say(
+            "`crawlgate serve` starts in spite of these errors, and `crawlgate check` fails until they are mended.",
+        );
+    }
+    Ok(())
 }
 
 async fn from_origin(origin: &Url) -> anyhow::Result<Imported> {
@@ -101,7 +108,7 @@ async fn from_origin(origin: &Url) -> anyhow::Result<Imported> {
     if let Ok((url, answer)) = client.follow(&home).await {
         warn_of_noindex(&Page::read(&url, answer).await.0);
     }
-    Ok(starter::policy(draft, None, "origin", import::origin_text(origin))?)
+    Ok(starter::for_origin(draft, import::origin_text(origin))?)
 }
 
 fn warn_of_noindex(home: &Page) {
@@ -132,12 +139,31 @@ fn from_folder(
         say(format_args!("{} has no robots.txt, so the policy bans nothing.", root.display()));
         draft.add_robots("robots.txt", b"")?;
     }
-    if root.join("_headers").exists() {
-        import::add_file(&mut draft, &root.join("_headers"))?;
-    }
+    let survey = Survey::of(root, platform);
+    describe(&survey);
     // A policy's file names start from its own folder.
     let (root, policy_file) = (std::path::absolute(root)?, std::path::absolute(policy_file)?);
     let below = policy_file.parent().and_then(|folder| root.strip_prefix(folder).ok());
     let name = below.unwrap_or(&root).to_str().context("the folder's name is not UTF-8")?;
-    Ok(starter::policy(draft, platform, "root", if name.is_empty() { "." } else { name })?)
+    Ok(starter::for_root(draft, if name.is_empty() { "." } else { name }, &survey)?)
+}
+
+fn describe(survey: &Survey) {
+    if let Some((platform, reason)) = &survey.platform {
+        say(format_args!(
+            "`platform = \"{}\"` applies the folder's `_redirects` and `_headers`. It was chosen as {}.",
+            platform.name(),
+            printable(reason)
+        ));
+    }
+    if survey.has_toml_rules {
+        say(
+            "The redirects and headers in netlify.toml are not applied; `crawlgate import` turns them into entries.",
+        );
+    }
+    if survey.fallback.is_some() {
+        say(
+            "index.html is the only page, so it is served wherever there is no file, as a single-page app needs. If the site is not one, remove that `redirect` entry.",
+        );
+    }
 }

@@ -1,15 +1,17 @@
-//! The X-Robots-Tag lines of a Netlify or Cloudflare `_headers` file.
+//! A host's header blocks, with their X-Robots-Tag lines read into directives.
 
+use super::fields::Field;
 use super::notes::{Line, Notes};
 use super::route::Route;
+use crate::message::fields;
 use crate::pattern::mistake::{Mistake, nearest};
-use crate::platform::{Fault, Platform, headers};
+use crate::platform::{Platform, headers};
 use crate::robots::crawlers;
 use crate::tags::directive::{self, Directive, Flags};
 use crate::tags::set::Directives;
 use crate::tags::{X_ROBOTS_TAG, header};
 
-/// A path with what its lines say of X-Robots-Tag.
+/// A path with what its lines say.
 #[derive(Debug)]
 pub(super) struct Block {
     pub(super) line: Line,
@@ -19,6 +21,8 @@ pub(super) struct Block {
     /// On Netlify the last block that matches gives the whole header.
     pub(super) replaces: bool,
     pub(super) given: Vec<TagDraft>,
+    /// The headers other than X-Robots-Tag.
+    pub(super) fields: Vec<Field>,
 }
 
 /// What one audience is told, as a tag entry's keys.
@@ -29,39 +33,38 @@ pub(super) struct TagDraft {
     pub(super) custom: Vec<String>,
 }
 
-/// The blocks that have an X-Robots-Tag line.
-pub(super) fn read(text: &str, platform: Platform, notes: &mut Notes) -> Vec<Block> {
-    let (mut blocks, mut faults) = (Vec::new(), Vec::new());
-    let mut other_headers = foldhash::HashSet::default();
-    for found in headers::parse(text, platform, &mut faults) {
-        let (tags, others): (Vec<_>, Vec<_>) =
-            found.fields.iter().partition(|field| X_ROBOTS_TAG == field.name);
-        for field in others.iter().filter(|it| other_headers.insert(it.name.to_ascii_lowercase())) {
-            let name = field.name;
-            notes.remark(field.line, match nearest(name, ["X-Robots-Tag"].into_iter()) {
-                Some(meant) => format!("`{name}` is left out, as no crawler reads it; `{meant}` was probably meant"),
-                None => format!("`{name}` is left out, here and below: only X-Robots-Tag is imported, so keep it at the origin"),
-            });
-        }
-        let block = (!tags.is_empty()).then(|| Block::new(found.line, found.route, notes));
-        let Some(mut block) = block.flatten() else { continue };
-        block.replaces = platform == Platform::Netlify;
-        for field in tags {
-            match field.value {
-                None => block.detaches = true,
-                Some(value) => block.add(field.line, value, notes),
+pub(super) fn read(
+    found: &[headers::Block<'_>],
+    platform: Platform,
+    notes: &mut Notes,
+) -> Vec<Block> {
+    let mut blocks = Vec::new();
+    for found in found.iter().filter(|it| !it.fields.is_empty()) {
+        let Some(mut block) = Block::new(found.line, found.route, platform, notes) else {
+            continue;
+        };
+        for field @ &headers::Field { line, name, value } in &found.fields {
+            if platform == Platform::Cloudflare && value.is_some_and(|it| block.route.fills(it)) {
+                notes.loss(line, format!("an entry cannot put part of the URL into `{name}`; in a `root`, `platform` applies a `_headers` as it is"));
+            } else if X_ROBOTS_TAG != name {
+                block.add_field(field, notes).unwrap_or_else(|mistake| {
+                    notes.remark(line, format!("this line is left out: {mistake}"));
+                });
+            } else if let Some(value) = value {
+                block.add(line, value, notes);
+            } else {
+                block.detaches = true;
             }
         }
         block.given.iter_mut().for_each(|given| given.drop_contradicted(&block.line, notes));
         blocks.push(block);
     }
-    faults.iter().for_each(|Fault { line, mistake }| notes.remark(*line, mistake.to_string()));
     blocks
 }
 
 impl Block {
-    fn new(number: usize, text: &str, notes: &mut Notes) -> Option<Self> {
-        let route = Route::parse(text)
+    fn new(number: usize, text: &str, platform: Platform, notes: &mut Notes) -> Option<Self> {
+        let route = Route::parse(text, platform)
             .map_err(|mistake| {
                 // Only an HTTPS URL or a path with no query can match anything on its host.
                 let is_live = text.starts_with("https://") || text.starts_with('/');
@@ -82,9 +85,28 @@ impl Block {
             line: notes.line(number),
             route,
             detaches: false,
-            replaces: false,
+            replaces: platform == Platform::Netlify,
             given: Vec::new(),
+            fields: Vec::new(),
         })
+    }
+
+    /// Whether it decides X-Robots-Tag, whatever earlier blocks gave.
+    pub(super) fn overrides_tags(&self) -> bool {
+        self.detaches || self.replaces && !self.given.is_empty()
+    }
+
+    fn add_field(&mut self, field: &headers::Field<'_>, notes: &mut Notes) -> Result<(), Mistake> {
+        let (name, spelling) = (fields::editable(field.name)?, field.name.to_owned());
+        field.value.map(fields::value).transpose()?;
+        if let Some(meant) = nearest(field.name, ["X-Robots-Tag"].into_iter()) {
+            notes.remark(
+                field.line,
+                format!("no crawler reads `{spelling}`; `{meant}` was probably meant"),
+            );
+        }
+        self.fields.push(Field { name, spelling, value: field.value.map(str::to_owned) });
+        Ok(())
     }
 
     fn add(&mut self, number: usize, value: &str, notes: &mut Notes) {

@@ -1,25 +1,31 @@
-//! Turns a site's robots.txt and `_headers` files into a policy that loads and means the same.
+//! Turns a site's robots.txt and its host's files into a policy that loads and means the same.
 //!
 //! The readers write what a policy can say and note the rest. The draft then goes through the checks
 //! of `crawlgate check`, and gets an accepting key wherever they ask for one.
 
+mod fields;
 mod headers;
+mod host_file;
 mod notes;
 mod patterns;
+mod redirects;
 mod robots;
 mod route;
 mod sites;
 pub(crate) mod starter;
+pub(crate) mod survey;
 pub(crate) mod write;
 
 use std::path::Path;
 
+use self::host_file::{Format, HostFile, evident_host};
 use self::notes::Notes;
 pub(crate) use self::notes::{Kind, Note};
 use self::robots::RobotsDraft;
 use self::sites::Sites;
 use self::write::{Owner, Text};
 use crate::config::code::Code;
+use crate::config::diagnostic::Severity;
 use crate::config::report::{MOST_OF_A_KIND, Report};
 use crate::config::source::Source;
 use crate::platform::{self, Platform};
@@ -34,7 +40,7 @@ pub(crate) enum Unusable {
     Html,
     #[error("it is not text; unpack it, or save it as UTF-8")]
     Binary,
-    #[error("it is neither a robots.txt nor a `_headers` file")]
+    #[error("it is not a robots.txt, `_redirects`, `_headers` or netlify.toml")]
     Unknown,
     #[error("a site has one robots.txt, and this is the second; import each site by itself")]
     SecondRobots,
@@ -42,8 +48,15 @@ pub(crate) enum Unusable {
         "with one group for each crawler, its rules are far over the 500 KiB that crawlers read"
     )]
     TooLarge,
-    #[error("it is a `_redirects` file, which a policy cannot express")]
-    Redirects,
+    #[error("line {line}: {problem}")]
+    NetlifyToml { line: usize, problem: String },
+}
+
+/// What the policy's sites will serve.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Target {
+    Origin,
+    Root,
 }
 
 /// The files mean one thing on Netlify and another on Cloudflare.
@@ -62,7 +75,7 @@ pub(crate) struct Ambiguous {
 #[derive(Debug, Default)]
 pub(crate) struct Draft {
     robots: Option<RobotsDraft>,
-    header_files: Vec<Source>,
+    host_files: Vec<HostFile>,
     notes: Notes,
 }
 
@@ -76,7 +89,7 @@ pub(crate) struct Imported {
 }
 
 impl Draft {
-    /// Reads a file of either kind. Its text says which, or else its name does.
+    /// Reads a file of any kind. Its text says which, or else its name does.
     pub(crate) fn add_file(&mut self, path: &Path, bytes: &[u8]) -> Result<(), Unusable> {
         let name = path.display().to_string();
         let source = Source::new(&name, encoding_rs::UTF_8.decode(bytes).0);
@@ -86,27 +99,34 @@ impl Draft {
         };
         let looks_like_headers =
             || source.entries().any(|(_, it)| it.starts_with('/') || platform::headers::is_url(it));
-        let is_redirect =
-            |line: &str| line.contains(" /") || line.contains("\t/") || line.contains(" http");
-        if has(|key| key == Key::UserAgent) || file_name.contains("robots") {
-            self.add_robots(&name, bytes)
+        let is_redirect = |line: &str| {
+            let is_source = line.starts_with('/') || platform::headers::is_url(line);
+            is_source && platform::redirects::Line::split(line).is_ok_and(|it| it.to.is_some())
+        };
+        let file = if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) {
+            HostFile::netlify_toml(source)?
+        } else if has(|key| key == Key::UserAgent) || file_name.contains("robots") {
+            return self.add_robots(&name, bytes);
         } else if is_html(source.text.as_bytes()) {
-            Err(Unusable::Html)
+            return Err(Unusable::Html);
         } else if source.text.contains('\0') {
-            Err(Unusable::Binary)
+            return Err(Unusable::Binary);
         } else if file_name.contains("redirects")
             || !file_name.contains("headers")
                 && source.entries().next().is_some_and(|it| is_redirect(it.1))
         {
-            Err(Unusable::Redirects)
+            HostFile { source, format: Format::Redirects }
         } else if file_name.contains("headers") || looks_like_headers() {
-            self.header_files.push(source);
-            Ok(())
+            HostFile { source, format: Format::Headers }
         } else if has(|key| key != Key::Other) || source.entries().next().is_none() {
-            self.add_robots(&name, bytes)
+            return self.add_robots(&name, bytes);
         } else {
-            Err(Unusable::Unknown)
-        }
+            return Err(Unusable::Unknown);
+        };
+        self.host_files.push(file);
+        // Netlify reads netlify.toml last.
+        self.host_files.sort_by_key(|file| matches!(file.format, Format::NetlifyToml(_)));
+        Ok(())
     }
 
     pub(crate) fn add_robots(&mut self, name: &str, bytes: &[u8]) -> Result<(), Unusable> {
@@ -145,40 +165,48 @@ impl Draft {
     pub(crate) fn finish(
         mut self,
         platform: Option<Platform>,
+        target: Target,
         content: &str,
         hints: &str,
     ) -> Result<Imported, Ambiguous> {
-        let platform = platform.map_or_else(|| self.common_reading(), Ok)?;
-        let mut sites = sites(&self.header_files, platform, &mut self.notes);
+        let platform = platform.or_else(|| Some(evident_host(&self.host_files)?.0));
+        let platform = platform.map_or_else(|| self.common_reading(target), Ok)?;
+        let mut sites = sites(&self.host_files, platform, target, &mut self.notes);
+        sites.ignore_case = platform == Platform::Netlify;
         loop {
             let text = write::policy(self.robots.as_ref(), &sites, content, hints);
             let (_, report) = Checked::parse(&text.text);
             if !self.accept_errors(&report, &text, &mut sites) {
+                note_errors(&report, &text, &sites, &mut self.notes);
                 return Ok(Imported { policy: text.text, notes: self.notes.into_sorted(), report });
             }
         }
     }
 
-    /// A host to read the files as, where it is plain which one they are for or makes no difference.
-    fn common_reading(&self) -> Result<Platform, Ambiguous> {
-        if self.header_files.iter().any(|file| platform::headers::is_cloudflares(&file.text)) {
-            return Ok(Platform::Cloudflare);
-        }
+    /// A host to read the files as, where that changes no status and no X-Robots-Tag.
+    fn common_reading(&mut self, target: Target) -> Result<Platform, Ambiguous> {
         let read = |platform| {
-            let sites = sites(&self.header_files, platform, &mut Notes::default());
+            let sites = sites(&self.host_files, platform, target, &mut Notes::default());
             let text = write::policy(None, &sites, "", "").text;
             Checked::parse(&text).0
         };
         let both = read(Platform::Netlify).zip(read(Platform::Cloudflare));
-        let differences =
-            both.into_iter().flat_map(|(one, other)| diff::compare(&one, &other, &[]));
-        let mut ambiguities =
-            differences.filter_map(|diff::Difference { url, changes, .. }| {
-                let diff::Change { what, old, new, .. } =
-                    changes.into_iter().find(|it| it.crawlers.is_empty())?;
-                Some(Ambiguous { url, what, netlify: old, cloudflare: new })
-            });
-        ambiguities.next().map_or(Ok(Platform::Cloudflare), Err)
+        let differences = both.map(|(one, other)| diff::compare(&one, &other, &[]));
+        let mut other_headers = None;
+        for diff::Difference { url, changes, .. } in differences.unwrap_or_default() {
+            let is_fatal = |it: &diff::Change| it.crawlers.is_empty() && it.what != "headers";
+            if let Some(diff::Change { what, old, new, .. }) = changes.into_iter().find(is_fatal) {
+                return Err(Ambiguous { url, what, netlify: old, cloudflare: new });
+            }
+            other_headers.get_or_insert(url);
+        }
+        if let Some((url, file)) = other_headers.zip(self.host_files.last()) {
+            self.notes.start_file(&file.source.name);
+            self.notes.remark(1, format!(
+                "read as Cloudflare's; Netlify sends other headers at {url}, and `--platform netlify` imports those"
+            ));
+        }
+        Ok(Platform::Cloudflare)
     }
 
     /// Keeps the present meaning wherever the checks refuse it. Returns whether anything changed.
@@ -207,12 +235,30 @@ impl Draft {
     }
 }
 
-fn sites(header_files: &[Source], platform: Platform, notes: &mut Notes) -> Sites {
-    let blocks = header_files.iter().flat_map(|file| {
-        notes.start_file(&file.name);
-        headers::read(&file.text, platform, notes)
-    });
-    Sites::new(&blocks.collect::<Vec<_>>(), notes)
+fn sites(files: &[HostFile], platform: Platform, target: Target, notes: &mut Notes) -> Sites {
+    let (mut rules, mut blocks) = (Vec::new(), Vec::new());
+    for file in files {
+        notes.start_file(&file.source.name);
+        if platform == Platform::Cloudflare && matches!(file.format, Format::NetlifyToml(_)) {
+            notes.loss(1, "Cloudflare does not read a netlify.toml");
+            continue;
+        }
+        rules.extend(redirects::read(&file.redirects(notes), platform, target, notes));
+        blocks.extend(headers::read(&file.headers(platform, notes), platform, notes));
+    }
+    Sites::new(&blocks, redirects::entries(&rules, notes), notes)
+}
+
+/// Names what keeps the policy from loading by the lines of the host's files.
+fn note_errors(report: &Report, text: &Text, sites: &Sites, notes: &mut Notes) {
+    let source = |line| text.owner(line)?.source(sites);
+    for error in report.diagnostics().into_iter().filter(|it| it.severity == Severity::Error) {
+        let Some(line) = error.place.as_ref().and_then(|it| source(it.line)) else { continue };
+        // A loop's message ends with the place of another of its entries.
+        let cited = (error.message.rsplit_once("policy:"))
+            .and_then(|(start, line)| Some(format!("{start}{}", source(line.parse().ok()?)?)));
+        notes.loss_at(line, cited.as_ref().unwrap_or(&error.message));
+    }
 }
 
 /// Whether a file starts as markup does. No robots.txt or `_headers` line starts with `<`.

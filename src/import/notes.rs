@@ -31,9 +31,15 @@ pub(crate) enum Kind {
     Loss,
 }
 
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.number)
+    }
+}
+
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}: {}", self.line.file, self.line.number, self.text)
+        write!(f, "{}: {}", self.line, self.text)
     }
 }
 
@@ -67,7 +73,11 @@ impl Notes {
     }
 
     pub(super) fn loss(&mut self, number: usize, text: impl AsRef<str>) {
-        self.add(Kind::Loss, self.line(number), text.as_ref());
+        self.loss_at(&self.line(number), text);
+    }
+
+    pub(super) fn loss_at(&mut self, line: &Line, text: impl AsRef<str>) {
+        self.add(Kind::Loss, line.clone(), text.as_ref());
     }
 
     fn add(&mut self, kind: Kind, line: Line, text: &str) {

@@ -10,6 +10,11 @@ use regex::Regex;
 use crate::pattern::glob::Glob;
 use crate::pattern::host::HostPattern;
 use crate::pattern::mistake::Mistake;
+use crate::pattern::path::CleanPath;
+use crate::pattern::sample::{FILLER, crossings};
+use crate::pattern::template::{Conditions, UrlPattern, UrlTemplate};
+use crate::platform::Platform;
+use crate::platform::route::{self, Grammar};
 use crate::robots::pattern::Pattern;
 
 pub(super) const WHOLE_SITE: &str = "/**";
@@ -38,10 +43,12 @@ pub(super) struct Route {
     pub(super) glob: String,
     /// Matches at least the paths that `glob` does.
     outline: Pattern,
+    /// As its host matches it.
+    pattern: UrlPattern,
 }
 
 impl Route {
-    pub(super) fn parse(line: &str) -> Result<Self, Mistake> {
+    pub(super) fn parse(line: &str, platform: Platform) -> Result<Self, Mistake> {
         let (host, path) = match line.split_once("://").filter(|_| !line.starts_with('/')) {
             Some(("https", rest)) => {
                 let (name, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
@@ -62,11 +69,46 @@ impl Route {
                 "a tag entry's `query` matches parameters, and a comment needs a line of its own",
             ));
         }
+        let as_read = if platform == Platform::Netlify { path } else { line };
+        let pattern = route::parse(as_read, Grammar::of_headers(platform), Conditions::default())?;
         let path = utf8_percent_encode(path, SPECIAL).to_string();
         let glob = glob(&path);
         Glob::parse(&glob)?;
         let outline = WILDCARDS.replace_all(path.trim_end_matches(['/', '*']), "*");
-        Ok(Self { host, glob, outline: Pattern::as_found(outline.as_bytes()) })
+        Ok(Self { host, glob, outline: Pattern::as_found(outline.as_bytes()), pattern })
+    }
+
+    pub(super) fn is_whole_site(&self) -> bool {
+        self.glob == WHOLE_SITE
+    }
+
+    /// Whether Cloudflare would put part of the URL into a header's value.
+    pub(super) fn fills(&self, value: &str) -> bool {
+        let host = self.pattern.conditions.iter().flat_map(|it| &it.host);
+        let names: Vec<_> = host.chain([&self.pattern.path]).flat_map(|it| it.names()).collect();
+        UrlTemplate::header_value(value, &names).is_ok_and(|it| it.has_variables())
+    }
+
+    /// Whether it matches every path that `other` does, as far as samples show.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        let fillers = [(FILLER, "7Zq/8Zq"), ("7Zq", "")];
+        self.may_overlap(other)
+            && fillers
+                .iter()
+                .all(|(filler, deep)| self.matches(&other.pattern.path.sample(filler, deep)))
+    }
+
+    /// A path that matches both, if one can be found.
+    pub(super) fn shared_path(&self, other: &Self) -> Option<String> {
+        if !self.may_overlap(other) {
+            return None;
+        }
+        let [one, another] = [self, other].map(|it| it.pattern.path.sample(FILLER, FILLER));
+        crossings(&one, &another).find(|it| self.matches(it) && other.matches(it))
+    }
+
+    fn matches(&self, path: &str) -> bool {
+        self.pattern.path.captures(CleanPath::new(path).as_bytes()).is_some()
     }
 
     /// False only if no path matches both.

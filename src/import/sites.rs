@@ -1,12 +1,14 @@
-//! `_headers` blocks as sites and their tag entries.
+//! `_headers` blocks as sites and their `tag` and `header` entries.
 //!
 //! A policy chooses a site by host before it looks at paths, so each host that a block names gets a
 //! site, and the entries that hold on every site go under `all_sites`.
 
 use foldhash::{HashMap, HashSet};
 
+use super::fields::{self, HeaderDraft};
 use super::headers::{Block, TagDraft};
 use super::notes::{Line, Notes};
+use super::redirects::RedirectDraft;
 use super::robots::keep_first;
 use super::route::WHOLE_SITE;
 use crate::config::code::Code;
@@ -17,6 +19,11 @@ pub(super) struct Sites {
     /// The first, `main`, takes every other host.
     pub(super) sites: Vec<SiteDraft>,
     pub(super) tags: Vec<Tag>,
+    pub(super) headers: Vec<HeaderDraft>,
+    /// Every site has them all.
+    pub(super) redirects: Vec<(Line, RedirectDraft)>,
+    /// For the globs of `tags` and `headers`.
+    pub(super) ignore_case: bool,
 }
 
 #[derive(Debug)]
@@ -33,14 +40,18 @@ pub(super) struct Tag {
     pub(super) except: Vec<String>,
     pub(super) given: TagDraft,
     pub(super) even_if_blocked: bool,
-    lines: Vec<Line>,
+    pub(super) lines: Vec<Line>,
 }
 
 impl Sites {
-    pub(super) fn new(blocks: &[Block], notes: &mut Notes) -> Self {
+    pub(super) fn new(
+        blocks: &[Block],
+        redirects: Vec<(Line, RedirectDraft)>,
+        notes: &mut Notes,
+    ) -> Self {
         let sites = sites(blocks);
         let detaching: Vec<_> =
-            blocks.iter().enumerate().filter(|(_, it)| it.detaches || it.replaces).collect();
+            blocks.iter().enumerate().filter(|(_, it)| it.overrides_tags()).collect();
         let mut used = HashSet::default();
         let mut tags: Vec<Tag> = Vec::new();
         let mut alike = HashMap::default();
@@ -83,8 +94,22 @@ impl Sites {
                 tag.paths.clear();
             }
         }
-        Self { sites, tags }
+        let headers = headers(blocks, &sites, notes);
+        Self { sites, tags, headers, redirects, ignore_case: false }
     }
+}
+
+/// Order decides among `header` entries, so they are shared only if no block names a host.
+fn headers(blocks: &[Block], sites: &[SiteDraft], notes: &mut Notes) -> Vec<HeaderDraft> {
+    let blocks: Vec<_> = blocks.iter().filter(|it| !it.fields.is_empty()).collect();
+    if blocks.iter().all(|it| it.route.host.is_none()) {
+        return fields::entries(&blocks, None, notes);
+    }
+    let of_site = |(at, site): (usize, &SiteDraft)| {
+        let own = blocks.iter().copied().filter(|it| it.route.applies_on(site.host.as_deref()));
+        fields::entries(&own.collect::<Vec<_>>(), Some(at), notes)
+    };
+    sites.iter().enumerate().flat_map(of_site).collect()
 }
 
 fn sites(blocks: &[Block]) -> Vec<SiteDraft> {

@@ -1,7 +1,8 @@
 //! The commented policy that `crawlgate init` writes.
 
-use super::{Ambiguous, Draft, Imported};
-use crate::platform::Platform;
+use super::survey::Survey;
+use super::write::{list, string};
+use super::{Ambiguous, Draft, Imported, Target};
 
 const HEAD: &str = r#"# crawlgate's policy. After an edit, `crawlgate check` finds mistakes, and
 # `crawlgate explain /some/page` says what crawlers will make of a URL.
@@ -19,6 +20,15 @@ const HINTS: &str = r#"
 const ORIGIN_TAGS: &str = r#"
 # The origin's own X-Robots-Tag is passed on. "drop" removes it, as a hosting platform's noindex needs.
 origin_tags = "keep"
+"#;
+
+const FALLBACK: &str = r#"
+# A single-page app: index.html answers wherever there is no file.
+[[site.main.redirect]]
+from = "/{any...}"
+to = "/index.html"
+status = 200
+only_if_missing = true
 "#;
 
 const EXAMPLES: &str = r#"
@@ -39,14 +49,27 @@ const EXAMPLES: &str = r#"
 # directives = ["noindex"]
 "#;
 
-/// `key` is `origin` or `root`, and `value` its value.
-pub(crate) fn policy(
-    draft: Draft,
-    platform: Option<Platform>,
-    key: &str,
-    value: &str,
-) -> Result<Imported, Ambiguous> {
-    let hints = [HINTS, if key == "origin" { ORIGIN_TAGS } else { "" }].concat();
-    let imported = draft.finish(platform, &super::write::string(key, value), &hints)?;
+pub(crate) fn for_origin(draft: Draft, url: &str) -> Result<Imported, Ambiguous> {
+    policy(draft, Target::Origin, &string("origin", url), ORIGIN_TAGS)
+}
+
+pub(crate) fn for_root(draft: Draft, root: &str, survey: &Survey) -> Result<Imported, Ambiguous> {
+    let platform =
+        survey.platform.as_ref().map(|(platform, _)| string("platform", platform.name()));
+    let content = [string("root", root), platform.unwrap_or_default()].join("\n");
+    let fallback = match survey.fallback.as_deref() {
+        None => String::new(),
+        Some([]) => FALLBACK.to_owned(),
+        Some(except) => format!(
+            "{FALLBACK}# This entry comes before `_redirects`, so it must leave that file's paths alone.\n{}",
+            list("except", except)
+        ),
+    };
+    policy(draft, Target::Root, &content, &fallback)
+}
+
+/// `more` follows the hints in the site's table.
+fn policy(draft: Draft, target: Target, content: &str, more: &str) -> Result<Imported, Ambiguous> {
+    let imported = draft.finish(None, target, content, &[HINTS, more].concat())?;
     Ok(Imported { policy: [HEAD, &imported.policy, EXAMPLES].concat(), ..imported })
 }

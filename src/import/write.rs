@@ -1,7 +1,12 @@
 //! Lays a policy out as a person would, and remembers which entry each line belongs to.
 
+use http::StatusCode;
+
+use super::notes::Line;
+use super::redirects::RedirectDraft;
 use super::robots::{Group, RobotsDraft};
-use super::sites::{Sites, Tag};
+use super::route::WHOLE_SITE;
+use super::sites::Sites;
 
 /// A longer list is written one item to a line.
 const WIDTH: usize = 100;
@@ -11,6 +16,20 @@ const WIDTH: usize = 100;
 pub(super) enum Owner {
     Group(usize),
     Tag(usize),
+    Header(usize),
+    Redirect(usize),
+}
+
+impl Owner {
+    /// The line of a host's file that the entry comes from.
+    pub(super) fn source(self, sites: &Sites) -> Option<&Line> {
+        match self {
+            Self::Group(_) => None,
+            Self::Tag(at) => sites.tags[at].lines.first(),
+            Self::Header(at) => Some(&sites.headers[at].line),
+            Self::Redirect(at) => Some(&sites.redirects[at].0),
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -55,13 +74,19 @@ pub(super) fn policy(
             text.push(&list("robots_lines", &robots.lines));
         }
         text.push(if position == 0 { hints } else { "" });
-        text.tags(&table, &sites.tags, Some(position));
+        for (at, (_, redirect)) in sites.redirects.iter().enumerate() {
+            text.table(&format!("[[{table}.redirect]]"), Some(Owner::Redirect(at)));
+            text.redirect(redirect);
+        }
+        text.tags(&table, sites, Some(position));
+        text.headers(&table, sites, Some(position));
     }
     for (position, group) in robots.iter().flat_map(|robots| &robots.groups).enumerate() {
         text.table(&format!("[[{shared}.robots]]"), Some(Owner::Group(position)));
         text.group(group);
     }
-    text.tags(shared, &sites.tags, None);
+    text.tags(shared, sites, None);
+    text.headers(shared, sites, None);
     text
 }
 
@@ -89,12 +114,50 @@ impl Text {
         self.push(&list("lines", &group.extras.lines));
     }
 
-    fn tags(&mut self, table: &str, tags: &[Tag], site: Option<usize>) {
-        let own = tags.iter().enumerate().filter(|(_, it)| it.site == site && !it.given.is_empty());
+    fn redirect(&mut self, redirect: &RedirectDraft) {
+        self.push(&string("from", &redirect.from));
+        self.push(&string("to", &redirect.to));
+        if redirect.status != StatusCode::MOVED_PERMANENTLY {
+            self.push(&format!("status = {}", redirect.status.as_u16()));
+        }
+        if redirect.only_if_missing {
+            self.push("only_if_missing = true");
+        }
+    }
+
+    fn headers(&mut self, table: &str, sites: &Sites, site: Option<usize>) {
+        for (position, header) in sites.headers.iter().enumerate().filter(|it| it.1.site == site) {
+            self.table(&format!("[[{table}.header]]"), Some(Owner::Header(position)));
+            if header.glob != WHOLE_SITE {
+                self.globs(std::slice::from_ref(&header.glob), &[], sites.ignore_case);
+            }
+            self.push(&list("remove", &header.remove));
+            for (name, lines) in &header.set {
+                let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+                let key = if is_bare { format!("set.{name}") } else { format!("set.\"{name}\"") };
+                self.push(&if let [line] = &lines[..] {
+                    string(&key, line)
+                } else {
+                    list(&key, lines)
+                });
+            }
+        }
+    }
+
+    fn globs(&mut self, paths: &[String], except: &[String], ignore_case: bool) {
+        self.push(&list("paths", paths));
+        self.push(&list("except", except));
+        if ignore_case && paths.iter().chain(except).any(|it| it.contains(char::is_alphabetic)) {
+            self.push("ignore_case = true");
+        }
+    }
+
+    fn tags(&mut self, table: &str, sites: &Sites, site: Option<usize>) {
+        let own =
+            sites.tags.iter().enumerate().filter(|(_, it)| it.site == site && !it.given.is_empty());
         for (position, tag) in own {
             self.table(&format!("[[{table}.tag]]"), Some(Owner::Tag(position)));
-            self.push(&list("paths", &tag.paths));
-            self.push(&list("except", &tag.except));
+            self.globs(&tag.paths, &tag.except, sites.ignore_case);
             self.push(&list("crawlers", tag.given.crawler.as_slice()));
             self.push(&list("directives", &tag.given.directives));
             self.push(&list("custom_directives", &tag.given.custom));

@@ -80,11 +80,13 @@ pub(crate) fn parse<'a>(
     blocks
 }
 
-/// Whether a file has a line that only Cloudflare reads. An indented URL is more likely the rest of
-/// a wrapped header.
-pub(crate) fn is_cloudflares(text: &str) -> bool {
+/// The first line that only Cloudflare reads. An indented URL is more likely the rest of a wrapped
+/// header.
+#[cfg(feature = "cli")]
+pub(crate) fn cloudflares_line(text: &str) -> Option<usize> {
     let removes = |line: &str| line.trim().strip_prefix('!').is_some_and(|it| is_name(it.trim()));
-    text.lines().any(|line| is_url(line) && !line.contains([' ', ';']) || removes(line))
+    let is_sign = |line| is_url(line) && !line.contains([' ', ';']) || removes(line);
+    text.lines().position(is_sign).map(|at| at + 1)
 }
 
 pub(crate) fn is_url(line: &str) -> bool {

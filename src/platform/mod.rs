@@ -1,6 +1,8 @@
 //! The settings files of Netlify and Cloudflare Pages, read as each of those hosts reads them.
 
 pub(crate) mod headers;
+#[cfg(feature = "cli")]
+pub(crate) mod netlify_toml;
 pub(crate) mod redirects;
 pub(crate) mod route;
 
@@ -12,6 +14,17 @@ use crate::pattern::mistake::Mistake;
 pub(crate) enum Platform {
     Netlify,
     Cloudflare,
+}
+
+#[cfg(feature = "cli")]
+impl Platform {
+    /// As a policy's `platform` has it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Netlify => "netlify",
+            Self::Cloudflare => "cloudflare",
+        }
+    }
 }
 
 /// A line that its host would skip, or that crawlgate cannot honour.

@@ -163,8 +163,8 @@ impl Pattern {
         while let Some((ours, theirs, text)) = open.pop() {
             *budget = budget.checked_sub(1 + text.len() / 64)?;
             let with = |byte: u8| {
-                [&text[..], if byte == b'*' && text.ends_with(b"*") { &[] } else { &[byte][..] }]
-                    .concat()
+                let is_repeat = byte == b'*' && text.ends_with(b"*");
+                text.iter().copied().chain((!is_repeat).then_some(byte)).collect::<Vec<u8>>()
             };
             match (ours, theirs) {
                 ([], []) => {

@@ -86,7 +86,69 @@ fn a_folders_own_files_are_imported_wherever_the_policy_goes() {
             "noindex"
         );
     }
-    assert!(policy(&folder).contains("root = \"public\"\n"));
+    assert!(policy(&folder).contains("root = \"public\"\nplatform = \"netlify\"\n"));
+    assert!(!policy(&folder).contains("*.pdf"));
+}
+
+/// Runs `init --root public` among these files, and returns what it said.
+#[track_caller]
+fn init_among(files: &[(&str, &str)], options: &[&str]) -> (Folder, String) {
+    let folder = Folder::new();
+    files.iter().for_each(|(name, content)| _ = folder.write(name, content));
+    let run = folder.run(&[&["init", "--root", "public"], options].concat());
+    assert_eq!(run.code, 0, "{run:?}");
+    (folder, run.stderr)
+}
+
+#[test]
+fn it_says_how_it_chose_the_platform() {
+    let (plain, forced) = (("public/_redirects", "/a /b"), ("public/_redirects", "\n/a /b 301!"));
+    let (wrangler, toml) = (("wrangler.jsonc", "{}"), ("public/netlify.toml", ""));
+    for (files, options, platform, reason) in [
+        (&[forced][..], &["--platform", "cloudflare"][..], "cloudflare", "`--platform`"),
+        (&[forced, wrangler], &[], "netlify", "_redirects:2"),
+        (&[plain, ("public/_headers", "/*\n ! Server")], &[], "cloudflare", "_headers:2"),
+        (&[plain, wrangler], &[], "cloudflare", "wrangler.jsonc"),
+        (&[plain, toml], &[], "netlify", "netlify.toml"),
+        (&[plain, toml, wrangler], &[], "netlify", "the default"),
+        (&[plain], &[], "netlify", "the default"),
+    ] {
+        let (folder, said) = init_among(files, options);
+        assert!(policy(&folder).contains(&format!("platform = \"{platform}\"\n")), "{said}");
+        assert!(said.contains(reason), "{said}");
+    }
+    let toml = ("netlify.toml", "[[redirects]]\nfrom = '/a'\nto = '/b'");
+    let (folder, said) = init_among(&[("public/a.txt", ""), toml], &[]);
+    assert!(!policy(&folder).contains("platform") && said.contains("`crawlgate import`"), "{said}");
+}
+
+#[test]
+fn errors_in_the_platforms_files_are_shown_and_refuse_nothing() {
+    let redirects = ("public/_redirects", "/api/* https://api.example/:splat 200");
+    let (folder, said) =
+        init_among(&[redirects, ("public/_headers", "/a\n Basic-Auth: a:pw1")], &[]);
+    assert!(said.contains("_redirects:1") && said.contains("_headers:2"), "{said}");
+    assert!(!said.contains("pw1") && policy(&folder).contains("platform"), "{said}");
+}
+
+#[test]
+fn a_single_page_gets_a_fallback_that_leaves_redirects_alone() {
+    let index = ("public/index.html", "app");
+    let files = [index, ("public/js/app.js", ""), ("public/_redirects", "/old/* /new 302")];
+    let (folder, said) = init_among(&files, &[]);
+    assert!(said.contains("single-page app"), "{said}");
+    assert_eq!(folder.run(&["check", "--strict"]).code, 0);
+    for (url, status) in [("/deep/link", 200), ("/old/a", 302), ("/old", 302)] {
+        assert_eq!(folder.run(&["explain", "--json", url]).json()["status"], status, "{url}");
+    }
+    for other in [
+        ("public/404.html", ""),
+        ("public/docs/index.html", ""),
+        ("public/_redirects", "/* /index.html 200"),
+    ] {
+        let (folder, said) = init_among(&[index, other], &[]);
+        assert!(!said.contains("single-page") && !policy(&folder).contains("only_if_missing"));
+    }
 }
 
 #[test]

@@ -138,25 +138,41 @@ impl PathTemplate {
         if path.is_empty() { "/".to_owned() } else { path::encode(&path) }
     }
 
-    /// As a policy writes it, for a `from` that ignores the final slash. A splat that may be empty
-    /// within a segment takes two: one without it, and one with it.
-    pub(crate) fn spellings(&self) -> Vec<String> {
-        let mut spellings = vec![path::encode(&self.literals[0]).replace("/:", "/%3A")];
+    /// As a policy writes it, for a `from` that ignores the final slash, each with how a `to` writes
+    /// the variables. A splat that may be empty within a segment takes two: with it, and without.
+    #[cfg(feature = "cli")]
+    pub(crate) fn spellings(&self) -> Vec<(String, Vec<String>)> {
+        /// Each such splat doubles their number.
+        const MOST: usize = 16;
+        let text = |it: &[u8]| path::encode(it).replace("/:", "/%3A").replace('*', "%2A");
+        let mut spellings = vec![(text(&self.literals[0]), Vec::new())];
+        let mut taken = foldhash::HashSet::default();
         for ((name, reach), after) in self.variables.iter().zip(&self.literals[1..]) {
-            let after = path::encode(after);
-            let without =
-                spellings.iter().filter(|it| *reach == Reach::Splat && !it.ends_with('/'));
-            let without: Vec<_> = without.map(|start| format!("{start}{after}")).collect();
-            let (slash, dots) = (
-                if *reach == Reach::Segments { "/" } else { "" },
-                if *reach == Reach::Name { "" } else { "..." },
-            );
-            spellings
-                .iter_mut()
-                .for_each(|start| *start += &format!("{slash}{{{name}{dots}}}{after}"));
+            let (mut name, after) =
+                (name.replace(|c: char| !c.is_alphanumeric(), "_"), text(after));
+            while !taken.insert(name.clone()) {
+                name.push('_');
+            }
+            let mut without = spellings.clone();
+            without.retain(|it| {
+                *reach == Reach::Splat && !it.0.ends_with('/') && spellings.len() < MOST
+            });
+            for (from, variables) in &mut without {
+                *from += &after;
+                variables.push(String::new());
+            }
+            let slash = if *reach == Reach::Segments { "/" } else { "" };
+            let dots = if *reach == Reach::Name { "" } else { "..." };
+            for (from, variables) in &mut spellings {
+                from.extend([slash, "{", &name, dots, "}", &after]);
+                variables.push(format!("{{{name}}}"));
+            }
             spellings.extend(without);
         }
-        spellings.into_iter().map(|it| if it.is_empty() { "/".to_owned() } else { it }).collect()
+        for (from, _) in &mut spellings {
+            *from = format!("/{}", from.trim_matches('/'));
+        }
+        spellings
     }
 
     /// Each variable takes as much as it can, the first one first.

@@ -83,12 +83,16 @@ impl UrlTemplate {
         !self.rest.is_empty()
     }
 
-    /// As a policy writes it, with `variable` giving each variable's text by its position.
-    pub(crate) fn spelling(&self, variable: impl Fn(usize) -> String) -> String {
+    /// As a policy writes it, with `variables` giving each variable's text by its position.
+    #[cfg(feature = "cli")]
+    pub(crate) fn spelling(&self, variables: &[String]) -> String {
         let escape = |text: &str| text.replace('{', "%7B").replace('}', "%7D");
-        let rest =
-            self.rest.iter().flat_map(|(position, after)| [variable(*position), escape(after)]);
-        std::iter::once(escape(&self.start)).chain(rest).collect()
+        self.rest.iter().fold(escape(&self.start), |text, (position, after)| {
+            let (variable, is_bare) = (&variables[*position], variables[*position].is_empty());
+            let is_doubled = is_bare && text.ends_with('/') && !text.contains(['?', '#']);
+            text + variable
+                + &escape(if is_doubled { after.trim_start_matches('/') } else { after })
+        })
     }
 
     /// `None` where an empty capture would leave half a name, as in `/.html`.

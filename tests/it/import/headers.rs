@@ -100,7 +100,6 @@ fn directives_keep_their_crawlers_and_faulty_ones_are_listed() {
     for (line, words) in [
         (1, "no path comes before it"),
         (2, "`index` is left out"),
-        (3, "only X-Robots-Tag is imported"),
         (4, "did you mean `nofollow`?"),
         (5, "no usable value"),
         (6, "`X-Robots-Tag` was probably meant"),
@@ -156,6 +155,30 @@ fn where_the_hosts_differ_one_must_be_named() {
 }
 
 #[test]
-fn redirects_are_not_taken_for_headers() {
-    assert_refused("_redirects", "/old /new 301", "`_redirects`");
+fn a_repeated_header_is_replaced_on_netlify_and_joined_on_cloudflare() {
+    let file = b"/a/*\n X-A: 1\n Content-Length: 5\n/*\n X-A: 2\n/*.js\n X-A: 3\n/*.css\n X-A: 4\n";
+    let netlify = import_with(&["--platform", "netlify"], &[("_headers", file)]);
+    assert_eq!(["/a/x", "/b.js"].map(|url| netlify.header(url, "x-a")), ["2", "3"]);
+    let either = headers(file);
+    assert_eq!(["/a/x", "/b.js"].map(|url| either.header(url, "x-a")), ["1, 2", "2, 3"]);
+    either.assert_noted("_headers:1", "read as Cloudflare's");
+    either.assert_noted("_headers:3", "frames the body");
+    either.assert_noted("_headers:6", "joins this `X-A` to that of _headers:1");
+    assert!(!either.notes.contains("that of _headers:6"), "{}", either.notes);
+}
+
+#[test]
+fn a_hosts_headers_keep_their_place_among_the_others() {
+    let imported = headers("https://a.example/*\n X-A: 1\n/open/*\n ! X-A\n/*\n X-B: 2\n");
+    for (url, a) in [("a.example/", "1"), ("a.example/open/x", ""), ("b.example/", "")] {
+        let found = ["x-a", "x-b"].map(|name| imported.header(&format!("https://{url}"), name));
+        assert_eq!(found, [a, "2"], "{url}");
+    }
+}
+
+#[test]
+fn a_capture_in_a_value_is_a_loss() {
+    for route in ["/films/:name", "https://:name.example.org/*"] {
+        assert_refused("_headers", &format!("{route}\n X-Name: :name"), "_headers:2: an entry");
+    }
 }

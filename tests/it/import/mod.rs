@@ -1,7 +1,9 @@
 //! `crawlgate import`.
 
 mod headers;
+mod like_platform;
 mod random;
+mod redirects;
 mod robots_txt;
 
 use crate::support::{Folder, Run};
@@ -60,6 +62,20 @@ impl Imported {
         lines.collect::<Vec<_>>().join(" | ")
     }
 
+    /// The status of a URL, and any Location.
+    fn answer(&self, url: &str) -> String {
+        let verdict = self.folder.run(&["explain", "--json", url]).json();
+        let location = verdict["location"].as_str().unwrap_or_default();
+        format!("{} {location}", verdict["status"]).trim_end().to_owned()
+    }
+
+    /// The lines of one header, joined.
+    fn header(&self, url: &str, name: &str) -> String {
+        let verdict = self.folder.run(&["explain", "--json", url]).json();
+        let lines = verdict["headers"][name].as_array().into_iter().flatten();
+        lines.map(|it| it.as_str().unwrap()).collect::<Vec<_>>().join(" | ")
+    }
+
     /// Asserts that a line, given as `FILE:LINE`, has a note with these words.
     #[track_caller]
     fn assert_noted(&self, place: &str, words: &str) {
@@ -106,16 +122,16 @@ fn without_an_origin_the_policy_says_where_one_goes() {
 }
 
 #[test]
-fn a_file_that_is_neither_kind_is_refused_with_the_cause() {
+fn a_file_that_is_of_no_known_kind_is_refused_with_the_cause() {
     let folder = Folder::new();
     folder.write("robots.txt", "\u{feff}\n<!DOCTYPE html>\n<style>p { color: red }</style>");
     folder.write("robots.txt.gz", b"\x1f\x8b\x08\0\0\0\0\0");
-    folder.write("netlify.toml", "[[headers]]\nfor = \"/*\"\n");
+    folder.write("vercel.json", "{}");
     folder.write("one.txt", "User-agent: *\nDisallow: /a/\n");
     let cases: [(&[&str], &str); 6] = [
         (&["robots.txt"], "robots.txt: it is an HTML page"),
         (&["robots.txt.gz"], "not text"),
-        (&["netlify.toml"], "neither a robots.txt nor a `_headers`"),
+        (&["vercel.json"], "it is not a robots.txt"),
         (&["one.txt", "one.txt"], "this is the second"),
         (&["absent.txt"], "cannot import absent.txt"),
         (&["--origin", "localhost:3000", "one.txt"], "http://localhost:3000"),

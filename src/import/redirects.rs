@@ -1,0 +1,131 @@
+//! A host's redirect lines as `redirect` entries.
+
+use http::StatusCode;
+
+use super::Target;
+use super::notes::{self, Notes};
+use crate::pattern::path::CleanPath;
+use crate::pattern::query::Query;
+use crate::pattern::sample::FILLER;
+use crate::pattern::template::{PathTemplate, TemplateIndex};
+use crate::platform::Platform;
+use crate::platform::redirects::{Line, Rule};
+
+/// The keys of an entry.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct RedirectDraft {
+    pub(super) from: String,
+    pub(super) to: String,
+    pub(super) status: StatusCode,
+    pub(super) only_if_missing: bool,
+}
+
+/// The rules of one file's lines, where entries can express them.
+pub(super) fn read(
+    lines: &[(usize, Line<'_>)],
+    platform: Platform,
+    target: Target,
+    notes: &mut Notes,
+) -> Vec<(notes::Line, Rule)> {
+    let (mut rules, mut is_noted) = (Vec::new(), false);
+    for (number, line) in lines {
+        let mut rule = match line.rule(platform) {
+            Ok(rule) => rule,
+            Err(mistake) => {
+                let note = if works_on(line, platform) { Notes::loss } else { Notes::remark };
+                note(notes, *number, format!("this line is left out: {mistake}"));
+                continue;
+            }
+        };
+        if line.from.contains('*') && !rule.from.path.names().any(|name| name == "splat") {
+            notes.remark(*number, "this line is left out: Netlify's matcher takes a `*` as a splat only where it ends a segment; an entry can say `/{name...}.html`");
+            continue;
+        }
+        if let Some(obstacle) = obstacle(&rule, target) {
+            notes.loss(*number, obstacle);
+            continue;
+        }
+        if target == Target::Origin
+            && std::mem::take(&mut rule.only_if_missing)
+            && !std::mem::replace(&mut is_noted, true)
+        {
+            notes.remark(*number, "here and below, an unforced redirect now holds even where the origin has a page, as only a `root` can tell whether a file is missing");
+        }
+        rules.push((notes.line(*number), rule));
+    }
+    rules
+}
+
+/// Whether the host honours a line that crawlgate has no rule for: a condition, or a proxy.
+fn works_on(line: &Line<'_>, platform: Platform) -> bool {
+    (platform == Platform::Netlify || !line.is_netlifys())
+        && !line.from.contains(['?', '#'])
+        && (!line.conditions.is_empty() || line.to.is_some_and(|to| !to.starts_with('/')))
+}
+
+fn obstacle(rule: &Rule, target: Target) -> Option<String> {
+    let status = rule.status.as_u16();
+    Some(if rule.from.looks_at_query() {
+        "`from` cannot match a query; in a `root`, `platform` applies a `_redirects` as it is"
+            .into()
+    } else if rule.from.conditions.is_some() {
+        "`from` cannot match a scheme or host; give that host a site of its own, with `redirect_to`"
+            .into()
+    } else if rule.status.is_redirection() {
+        return None;
+    } else if !matches!(status, 200 | 404 | 410) {
+        format!("no entry answers {status}; one can serve a page with 200, 404 or 410")
+    } else if target == Target::Origin {
+        format!("only a `root` can serve another page with a {status}, and this has `--origin`")
+    } else {
+        return None;
+    })
+}
+
+/// The entries for all files' rules, in order.
+pub(super) fn entries(
+    rules: &[(notes::Line, Rule)],
+    notes: &mut Notes,
+) -> Vec<(notes::Line, RedirectDraft)> {
+    note_final_slashes(rules, notes);
+    let (mut entries, mut seen) = (Vec::new(), foldhash::HashSet::default());
+    for (line, Rule { from, to, status, only_if_missing }) in rules {
+        for (from, variables) in from.path.spellings() {
+            let (to, status) = (to.spelling(&variables), *status);
+            let entry = RedirectDraft { from, to, status, only_if_missing: *only_if_missing };
+            // Files often list both `/a` and `/a/`.
+            entries.extend(seen.insert(entry.clone()).then(|| (line.clone(), entry)));
+        }
+    }
+    entries
+}
+
+/// Cloudflare tells `/a` from `/a/`, and an entry does not. That is a loss where the entry would
+/// take a URL that a later line sends elsewhere.
+fn note_final_slashes(rules: &[(notes::Line, Rule)], notes: &mut Notes) {
+    let is_strict = |rule: &Rule| !rule.from.path.ignores_final_slash() && !rule.only_if_missing;
+    let Some((first, _)) = rules.iter().find(|(_, rule)| is_strict(rule)) else { return };
+    notes.remark_at(first, "here and below, an entry matches with or without a final slash, and `/a/*` also matches `/a`; on Cloudflare they do not");
+    let widen =
+        |rule: &Rule| rule.from.path.clone().ignoring_final_slash().with_optional_segments();
+    let wide: Vec<_> = rules.iter().map(|(_, rule)| widen(rule)).collect();
+    let index = TemplateIndex::new(wide.iter().map(|path| (path, &[][..])));
+    let samples =
+        rules.iter().flat_map(|(_, it)| [FILLER, ""].map(|deep| it.from.path.sample(FILLER, deep)));
+    for url in samples {
+        let path = CleanPath::new(&url);
+        let answer = |at: usize, from: &PathTemplate| {
+            let (line, Rule { to, status, .. }) = &rules[at];
+            let to = to.fill(&from.captures(path.as_bytes())?).filter(|to| *to != url)?;
+            Some((line, (status, to.trim_end_matches('/').to_owned())))
+        };
+        let candidates = index.candidates(path.as_bytes(), &Query::new(None));
+        let before = candidates.iter().find_map(|&at| answer(at, &rules[at].1.from.path));
+        let after = candidates.iter().find_map(|&at| answer(at, &wide[at]));
+        if let Some(((line, _), (taker, _))) = before.zip(after).filter(|(a, b)| a.1 != b.1) {
+            notes.loss_at(line, format!(
+                "{taker} would take {url} from this line, as an entry matches with or without a final slash"
+            ));
+        }
+    }
+}
