@@ -14,7 +14,7 @@ pub(crate) struct Sitemap {
     pub(crate) is_index: bool,
     pub(crate) entries: Vec<String>,
     /// Each `<url>` that has a `<loc>`: the position of that in `entries`, and its own place in the text.
-    elements: Vec<(usize, Range<usize>)>,
+    pub(crate) elements: Vec<(usize, Range<usize>)>,
     /// What ended the reading early.
     pub(crate) fault: Option<String>,
 }

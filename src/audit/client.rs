@@ -44,6 +44,8 @@ pub(crate) enum FetchError {
 }
 
 pub(crate) struct Client {
+    /// Sent as Host in place of the URL's.
+    pub(crate) host: Option<String>,
     /// The given origin and, on the usual ports, the same host under the other scheme.
     origins: Vec<(Url, Pool)>,
     timeouts: Timeouts,
@@ -75,7 +77,12 @@ impl Client {
             let pool = Pool::new(Endpoint::new(&url, tls), 1, None);
             origins.push((url, pool));
         }
-        Ok(Self { origins, timeouts: Timeouts::default(), not_before: Instant::now().into() })
+        Ok(Self {
+            host: None,
+            origins,
+            timeouts: Timeouts::default(),
+            not_before: Instant::now().into(),
+        })
     }
 
     pub(super) fn is_on_site(&self, url: &Url) -> bool {
@@ -98,7 +105,10 @@ impl Client {
     pub(super) async fn get(&self, url: &Url) -> Result<Answer, FetchError> {
         let pool = self.pool(url).ok_or_else(|| FetchError::Elsewhere(url.clone().into()))?;
         let request = Request::get(target(url))
-            .header(HOST, &url[Position::BeforeHost..Position::AfterPort])
+            .header(
+                HOST,
+                self.host.as_deref().unwrap_or(&url[Position::BeforeHost..Position::AfterPort]),
+            )
             .header(USER_AGENT, AGENT)
             .header(ACCEPT, "*/*")
             .header(ACCEPT_ENCODING, "gzip");

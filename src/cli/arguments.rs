@@ -51,7 +51,7 @@ pub(super) enum Command {
         #[arg(long, value_name = "FILE")]
         socket: Option<PathBuf>,
     },
-    /// Write a starter policy to ./crawlgate.toml or `-c FILE`, with the site's robots.txt imported
+    /// Write a starter policy to ./crawlgate.toml or `-c FILE`
     Init(init::Options),
     /// Print a policy that means the same as a robots.txt and `_headers` files
     Import(import::Options),

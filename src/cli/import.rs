@@ -35,7 +35,7 @@ pub(super) fn run(options: &Options, out: &mut Output) -> anyhow::Result<Status>
     let origin = options.origin.as_ref().map(|url| write::string("origin", origin_text(url)));
     let (target, content) =
         origin.as_deref().map_or((Target::Root, NO_ORIGIN), |it| (Target::Origin, it));
-    let imported = draft.finish(options.platform, target, content, "")?;
+    let imported = draft.finish(options.platform, target, content)?;
     // Even one that is too large to load is the best start for trimming it.
     out.write_all(imported.policy.as_bytes())?;
     out.flush()?;
@@ -43,7 +43,7 @@ pub(super) fn run(options: &Options, out: &mut Output) -> anyhow::Result<Status>
     Ok(Status::Success)
 }
 
-pub(super) fn add_file(draft: &mut Draft, path: &Path) -> anyhow::Result<()> {
+fn add_file(draft: &mut Draft, path: &Path) -> anyhow::Result<()> {
     let bytes = read_limited(path, LARGEST_FILE_MIB).map_err(anyhow::Error::from);
     let added = bytes.and_then(|bytes| Ok(draft.add_file(path, &bytes)?));
     added.with_context(|| format!("cannot import {}", path.display()))
@@ -55,7 +55,7 @@ pub(super) fn origin_text(url: &url::Url) -> &str {
 }
 
 /// Lists what was left out or rewritten, and fails if even so the policy does not load.
-pub(super) fn report(imported: &Imported) -> anyhow::Result<()> {
+fn report(imported: &Imported) -> anyhow::Result<()> {
     if !imported.notes.is_empty() {
         let notes: Vec<_> = imported.notes.iter().map(ToString::to_string).collect();
         say(format_args!("Left out of the policy, or rewritten:\n{}", notes.join("\n")));

@@ -10,11 +10,12 @@ use url::Url;
 use super::{Output, Status, audit, import, load, say};
 use crate::audit::client::Client;
 use crate::audit::page::{Outcome, Page};
-use crate::audit::robots::Served;
 use crate::config::files::Files;
-use crate::config::settings::base_url;
+use crate::config::settings::{base_url, is_named};
+use crate::import::starter;
 use crate::import::survey::Survey;
-use crate::import::{Draft, Imported, Unusable, starter};
+use crate::message;
+use crate::pattern::host::HostPattern;
 use crate::pattern::mistake::printable;
 use crate::platform::Platform;
 use crate::robots::crawlers::SEARCH_ENGINES;
@@ -23,15 +24,24 @@ use crate::snapshot::Snapshot;
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("content").required(true).args(["origin", "root"]))]
 pub(super) struct Options {
-    /// The server to forward to. Its robots.txt is imported
+    /// The server to forward to
     #[arg(long, value_name = "URL", value_parser = base_url)]
     origin: Option<Url>,
-    /// The folder to serve. Its robots.txt is imported, and its `_redirects` and `_headers` are applied
+    /// The folder to serve. Its `_redirects` and `_headers` are applied
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
-    /// The host that the folder's `_redirects` and `_headers` were written for
+    /// The site's host name, which an origin that serves several sites needs to be sent
+    #[arg(long, value_name = "NAME", value_parser = host)]
+    host: Option<String>,
+    /// The platform that the folder's `_redirects` and `_headers` were written for
     #[arg(long, value_name = "NAME", ignore_case = true, conflicts_with = "origin")]
     platform: Option<Platform>,
+}
+
+fn host(text: &str) -> anyhow::Result<String> {
+    HostPattern::parse(text)
+        .map(|_| text.to_owned())
+        .map_err(|mistake| anyhow::anyhow!("{mistake}"))
 }
 
 pub(super) fn run(
@@ -46,19 +56,25 @@ pub(super) fn run(
         "{} exists already, and `init` never overwrites; name another file with `-c FILE`",
         path.display()
     );
-    let imported = match (&options.origin, &options.root) {
-        (Some(origin), _) => audit::block_on(from_origin(origin))??,
-        (_, Some(root)) => from_folder(root, options.platform, &path)?,
+    let host = options.host.as_deref();
+    let policy = match (&options.origin, &options.root) {
+        (Some(origin), _) => {
+            audit::block_on(try_origin(origin, host))??;
+            starter::for_origin(import::origin_text(origin), host)
+        }
+        (_, Some(root)) => from_folder(root, options, &path)?,
         _ => bail!("give `--origin URL` or `--root DIR`"),
     };
-    import::report(&imported)?;
     let cannot_write = || format!("cannot write {}", path.display());
     let mut file = File::create_new(&path).with_context(cannot_write)?;
-    let written = file.write_all(imported.policy.as_bytes()).with_context(cannot_write);
+    let written = file.write_all(policy.as_bytes()).with_context(cannot_write);
     // Only a file that is in place shows whether the root would serve it.
     written.and_then(|()| ensure_loads(&path)).inspect_err(|_| drop(fs::remove_file(&path)))?;
     writeln!(out, "wrote {}", printable(&path.display().to_string()))?;
     out.flush()?;
+    host.inspect(|host| {
+        say(format_args!("Only requests for {host} reach the site; any other host gets 421."))
+    });
     say(format_args!("Next: read it, then run `crawlgate check` and `crawlgate serve`{option}."));
     Ok(Status::Success)
 }
@@ -77,38 +93,43 @@ fn ensure_loads(path: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn from_origin(origin: &Url) -> anyhow::Result<Imported> {
-    // The proxy puts the origin's base path before every path, robots.txt's too.
+/// Asks for the home page as the daemon will, and says what looks wrong.
+async fn try_origin(origin: &Url, host: Option<&str>) -> anyhow::Result<()> {
     let home = Url::parse(&format!("{}/", origin.as_str().trim_end_matches('/')))?;
-    let (client, url) = (Client::new(&home)?, home.join("robots.txt")?);
-    let bytes = match Served::fetch(&client, &url).await {
-        Served::File(bytes) => bytes,
-        Served::Absent(status) if matches!(status.as_u16(), 401 | 403) => bail!(
-            "{url} answers {status}, so there may be bans that would be lost; save the file, or an empty one if there is none, and use `crawlgate import`"
-        ),
-        Served::Absent(_) => {
-            say(format_args!("{url} does not exist, so the policy bans nothing."));
-            Vec::new()
+    let mut client = Client::new(&home)?;
+    client.host = host
+        .filter(|_| !is_named(origin))
+        .and_then(|it| HostPattern::parse(it).ok())
+        .map(|it| it.sample());
+    let (url, answer) = match client.follow(&home).await {
+        Ok(found) => found,
+        Err(error) => {
+            say(format_args!(
+                "warning: the origin's home page could not be looked at: {}",
+                printable(&error.to_string())
+            ));
+            return Ok(());
         }
-        Served::Unreachable(cause) | Served::Lost(cause) => {
-            bail!("cannot import {url}, and without it the site's bans would be lost: {cause}")
-        }
-        Served::Elsewhere(other) => bail!(
-            "{url} redirects to another host, {other}; give that as `--origin`, or save the file and use `crawlgate import`"
-        ),
     };
-    let mut draft = Draft::default();
-    match draft.add_robots(url.as_str(), &bytes) {
-        Err(Unusable::Html) => {
-            say(format_args!("{url} is an HTML page with no rules, so the policy bans nothing."));
-            draft.add_robots(url.as_str(), b"")?;
-        }
-        added => added.with_context(|| format!("cannot import {url}"))?,
-    }
-    if let Ok((url, answer)) = client.follow(&home).await {
+    let status = answer.status.as_u16();
+    if message::is_challenge(answer.status, &answer.fields) {
+        say(format_args!(
+            "warning: the origin's home page is a bot challenge ({status}). Let crawlgate's address past it, or crawlers will get it too."
+        ));
+    } else if status >= 400 {
+        let cause = match host {
+            _ if status != 404 && status != 421 => "",
+            None => " If it serves several sites, name yours with `--host NAME`.",
+            Some(_) if client.host.is_none() => {
+                " If it picks the site by its host name, set `preserve_host = true`."
+            }
+            Some(_) => " Check the host name and the path.",
+        };
+        say(format_args!("warning: the origin's home page answers {status}.{cause}"));
+    } else {
         warn_of_noindex(&Page::read(&url, answer).await.0);
     }
-    Ok(starter::for_origin(draft, import::origin_text(origin))?)
+    Ok(())
 }
 
 fn warn_of_noindex(home: &Page) {
@@ -125,27 +146,19 @@ fn warn_of_noindex(home: &Page) {
     }
 }
 
-fn from_folder(
-    root: &Path,
-    platform: Option<Platform>,
-    policy_file: &Path,
-) -> anyhow::Result<Imported> {
+fn from_folder(root: &Path, options: &Options, policy_file: &Path) -> anyhow::Result<String> {
     root.read_dir().with_context(|| format!("cannot open the folder {}", root.display()))?;
-    let mut draft = Draft::default();
-    let robots = root.join("robots.txt");
-    if robots.exists() {
-        import::add_file(&mut draft, &robots)?;
-    } else {
-        say(format_args!("{} has no robots.txt, so the policy bans nothing.", root.display()));
-        draft.add_robots("robots.txt", b"")?;
-    }
-    let survey = Survey::of(root, platform);
+    let survey = Survey::of(root, options.platform);
     describe(&survey);
     // A policy's file names start from its own folder.
     let (root, policy_file) = (std::path::absolute(root)?, std::path::absolute(policy_file)?);
     let below = policy_file.parent().and_then(|folder| root.strip_prefix(folder).ok());
     let name = below.unwrap_or(&root).to_str().context("the folder's name is not UTF-8")?;
-    Ok(starter::for_root(draft, if name.is_empty() { "." } else { name }, &survey)?)
+    Ok(starter::for_root(
+        if name.is_empty() { "." } else { name },
+        options.host.as_deref(),
+        &survey,
+    ))
 }
 
 fn describe(survey: &Survey) {
@@ -161,7 +174,7 @@ fn describe(survey: &Survey) {
             "The redirects and headers in netlify.toml are not applied; `crawlgate import` turns them into entries.",
         );
     }
-    if survey.fallback.is_some() {
+    if survey.needs_fallback {
         say(
             "index.html is the only page, so it is served wherever there is no file, as a single-page app needs. If the site is not one, remove that `redirect` entry.",
         );

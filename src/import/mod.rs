@@ -31,7 +31,7 @@ use crate::config::source::Source;
 use crate::platform::{self, Platform};
 use crate::policy::checked::Checked;
 use crate::policy::diff;
-use crate::robots::parse::{self, Key};
+use crate::robots::parse::{self, Key, is_html};
 
 /// Why a file gives nothing to import.
 #[derive(Debug, thiserror::Error)]
@@ -160,21 +160,19 @@ impl Draft {
         self.notes.into_sorted().into_iter().filter(|note| note.kind == Kind::Mistake)
     }
 
-    /// Writes the policy. `content` is each site's `origin` or `root` line, and `hints` ends the
-    /// main site's table.
+    /// Writes the policy. `content` is each site's `origin` or `root` line.
     pub(crate) fn finish(
         mut self,
         platform: Option<Platform>,
         target: Target,
         content: &str,
-        hints: &str,
     ) -> Result<Imported, Ambiguous> {
         let platform = platform.or_else(|| Some(evident_host(&self.host_files)?.0));
         let platform = platform.map_or_else(|| self.common_reading(target), Ok)?;
         let mut sites = sites(&self.host_files, platform, target, &mut self.notes);
         sites.ignore_case = platform == Platform::Netlify;
         loop {
-            let text = write::policy(self.robots.as_ref(), &sites, content, hints);
+            let text = write::policy(self.robots.as_ref(), &sites, content);
             let (_, report) = Checked::parse(&text.text);
             if !self.accept_errors(&report, &text, &mut sites) {
                 note_errors(&report, &text, &sites, &mut self.notes);
@@ -187,7 +185,7 @@ impl Draft {
     fn common_reading(&mut self, target: Target) -> Result<Platform, Ambiguous> {
         let read = |platform| {
             let sites = sites(&self.host_files, platform, target, &mut Notes::default());
-            let text = write::policy(None, &sites, "", "").text;
+            let text = write::policy(None, &sites, "").text;
             Checked::parse(&text).0
         };
         let both = read(Platform::Netlify).zip(read(Platform::Cloudflare));
@@ -259,9 +257,4 @@ fn note_errors(report: &Report, text: &Text, sites: &Sites, notes: &mut Notes) {
             .and_then(|(start, line)| Some(format!("{start}{}", source(line.parse().ok()?)?)));
         notes.loss_at(line, cited.as_ref().unwrap_or(&error.message));
     }
-}
-
-/// Whether a file starts as markup does. No robots.txt or `_headers` line starts with `<`.
-pub(crate) fn is_html(bytes: &[u8]) -> bool {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start().starts_with(b"<")
 }

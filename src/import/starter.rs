@@ -2,7 +2,6 @@
 
 use super::survey::Survey;
 use super::write::{list, string};
-use super::{Ambiguous, Draft, Imported, Target};
 
 const HEAD: &str = r#"# crawlgate's policy. After an edit, `crawlgate check` finds mistakes, and
 # `crawlgate explain /some/page` says what crawlers will make of a URL.
@@ -10,9 +9,13 @@ const HEAD: &str = r#"# crawlgate's policy. After an edit, `crawlgate check` fin
 [server]
 listen = ["127.0.0.1:8080"]
 
+[site.main]
 "#;
 
 const HINTS: &str = r#"
+# The site's own robots.txt is followed as it changes, and `robots` entries are added to it.
+origin_robots = "keep"
+
 # Pages that have to stay in search: a policy that hides one does not load.
 # must_index = ["/"]
 "#;
@@ -49,27 +52,18 @@ const EXAMPLES: &str = r#"
 # directives = ["noindex"]
 "#;
 
-pub(crate) fn for_origin(draft: Draft, url: &str) -> Result<Imported, Ambiguous> {
-    policy(draft, Target::Origin, &string("origin", url), ORIGIN_TAGS)
+/// `content` is the site's `origin` or `root` line, with any that go with it.
+fn policy(host: Option<&str>, content: &str, more: &str) -> String {
+    let hosts = host.map(|host| list("hosts", &[host.to_owned()]) + "\n").unwrap_or_default();
+    [HEAD, &hosts, content, "\n", HINTS, more, EXAMPLES].concat()
 }
 
-pub(crate) fn for_root(draft: Draft, root: &str, survey: &Survey) -> Result<Imported, Ambiguous> {
-    let platform =
-        survey.platform.as_ref().map(|(platform, _)| string("platform", platform.name()));
-    let content = [string("root", root), platform.unwrap_or_default()].join("\n");
-    let fallback = match survey.fallback.as_deref() {
-        None => String::new(),
-        Some([]) => FALLBACK.to_owned(),
-        Some(except) => format!(
-            "{FALLBACK}# This entry comes before `_redirects`, so it must leave that file's paths alone.\n{}",
-            list("except", except)
-        ),
-    };
-    policy(draft, Target::Root, &content, &fallback)
+pub(crate) fn for_origin(url: &str, host: Option<&str>) -> String {
+    policy(host, &string("origin", url), ORIGIN_TAGS)
 }
 
-/// `more` follows the hints in the site's table.
-fn policy(draft: Draft, target: Target, content: &str, more: &str) -> Result<Imported, Ambiguous> {
-    let imported = draft.finish(None, target, content, &[HINTS, more].concat())?;
-    Ok(Imported { policy: [HEAD, &imported.policy, EXAMPLES].concat(), ..imported })
+pub(crate) fn for_root(root: &str, host: Option<&str>, survey: &Survey) -> String {
+    let platform = survey.platform.iter().map(|(platform, _)| string("platform", platform.name()));
+    let content: Vec<_> = std::iter::once(string("root", root)).chain(platform).collect();
+    policy(host, &content.join("\n"), if survey.needs_fallback { FALLBACK } else { "" })
 }

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use super::host_file::{Format, HostFile, evident_host};
 use super::notes::Notes;
-use super::route::Route;
 use crate::config::source::{Source, read_limited};
 use crate::platform::Platform;
 use crate::policy::hosting::folder::{FILE_NAMES, LARGEST_FILE_MIB};
@@ -21,8 +20,8 @@ const SETTINGS: [(&str, Platform); 4] = [
 pub(crate) struct Survey {
     /// With the reason for it. `None` if the folder has no file to apply.
     pub(crate) platform: Option<(Platform, String)>,
-    /// For a single-page app that needs a fallback: the globs that it must leave to `_redirects`.
-    pub(crate) fallback: Option<Vec<String>>,
+    /// It is a single-page app, and `_redirects` has no catch-all.
+    pub(crate) needs_fallback: bool,
     /// A netlify.toml has redirects or headers, which `platform` does not apply.
     pub(crate) has_toml_rules: bool,
 }
@@ -43,7 +42,7 @@ impl Survey {
         };
         Self {
             platform,
-            fallback: fallback(&files, host).filter(|_| has_only_index(root)),
+            needs_fallback: has_only_index(root) && !has_catch_all(&files, host),
             has_toml_rules: toml.is_some_and(|file| file.is_ok_and(has_rules)),
         }
     }
@@ -71,37 +70,22 @@ fn nearby(root: &Path, name: &str) -> Option<PathBuf> {
     [root.join(name), root.join("..").join(name)].into_iter().find(|path| path.is_file())
 }
 
-/// `None` where `_redirects` has a catch-all. A policy's entries come before that file's lines, so
-/// the fallback would otherwise answer in place of each of them.
-fn fallback(files: &[HostFile], platform: Platform) -> Option<Vec<String>> {
-    let mut except = Vec::new();
-    for (_, line) in files.iter().flat_map(|file| file.redirects(&mut Notes::default())) {
-        let Ok(rule) = line.rule(platform) else { continue };
-        let Ok(route) = Route::parse(line.from, platform) else { continue };
-        if !route.is_whole_site() {
-            except.push(route.glob);
-        } else if rule.from.conditions.is_none() {
-            return None;
-        }
-    }
-    super::robots::keep_first(&mut except);
-    Some(except)
+fn has_catch_all(files: &[HostFile], platform: Platform) -> bool {
+    let mut lines = files.iter().flat_map(|file| file.redirects(&mut Notes::default()));
+    lines.any(|(_, line)| {
+        line.from == "/*" && line.rule(platform).is_ok_and(|it| it.from.conditions.is_none())
+    })
 }
 
 /// Whether `index.html` is the folder's only page. A `404.html` is a page too.
 fn has_only_index(root: &Path) -> bool {
-    let (index, mut folders) = (root.join("index.html"), vec![root.to_owned()]);
-    while let Some(folder) = folders.pop() {
-        let entries = folder.read_dir().into_iter().flatten().flatten();
-        for entry in entries.filter(|it| !is_hidden(it.file_name().as_encoded_bytes())) {
-            let path = entry.path();
-            let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-            if entry.file_type().is_ok_and(|it| it.is_dir()) {
-                folders.push(path);
-            } else if path != index && (extension == "html" || extension == "htm") {
-                return false;
-            }
-        }
-    }
-    index.is_file()
+    let index = root.join("index.html");
+    let entries = walkdir::WalkDir::new(root).min_depth(1).into_iter();
+    let mut entries =
+        entries.filter_entry(|it| !is_hidden(it.file_name().as_encoded_bytes())).flatten();
+    let is_page = |path: &Path| {
+        path.extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("html") || it.eq_ignore_ascii_case("htm"))
+    };
+    index.is_file() && !entries.any(|it| it.path() != index && is_page(it.path()))
 }

@@ -55,12 +55,7 @@ pub(crate) fn list(key: &str, items: &[String]) -> String {
     }
 }
 
-pub(super) fn policy(
-    robots: Option<&RobotsDraft>,
-    sites: &Sites,
-    content: &str,
-    hints: &str,
-) -> Text {
+pub(super) fn policy(robots: Option<&RobotsDraft>, sites: &Sites, content: &str) -> Text {
     let mut text = Text::default();
     let shared = if sites.sites.len() == 1 { "site.main" } else { "all_sites" };
     for (position, site) in sites.sites.iter().enumerate() {
@@ -73,7 +68,6 @@ pub(super) fn policy(
             text.push(&list("sitemaps", &robots.sitemaps));
             text.push(&list("robots_lines", &robots.lines));
         }
-        text.push(if position == 0 { hints } else { "" });
         for (at, (_, redirect)) in sites.redirects.iter().enumerate() {
             text.table(&format!("[[{table}.redirect]]"), Some(Owner::Redirect(at)));
             text.redirect(redirect);

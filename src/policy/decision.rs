@@ -162,8 +162,11 @@ impl Policy {
             if_missing: None,
         };
         site.redirects.choose(visit, &mut choice);
+        // A page for missing files would take every path from the folder's own lines, so it goes last.
+        let is_open = choice.always.is_none();
+        let stand_in = choice.if_missing.take_if(|it| is_open && !it.status.is_redirection());
         visit.folder.inspect(|folder| folder.redirects.choose(visit, &mut choice));
-        decision.if_missing = choice.if_missing;
+        decision.if_missing = choice.if_missing.or(stand_in.filter(|_| choice.always.is_none()));
         choice.always.into_iter().for_each(|action| decision.take(action));
     }
 

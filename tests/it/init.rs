@@ -9,21 +9,29 @@ fn policy(folder: &Folder) -> String {
 }
 
 #[test]
-fn the_starter_serves_the_origin_with_its_present_bans() {
-    let origin = Origin::start(|request| match request.target.as_str() {
-        "/docs/robots.txt" => reply(301, &["Location: moved.txt"], ""),
-        "/docs/moved.txt" => reply(200, &[], format!("{ROBOTS}Disallow: tmp/\n")),
-        _ => reply(200, &["X-Robots-Tag: noindex"], "home"),
+fn the_starter_follows_the_bans_of_the_host_that_it_names() {
+    let origin = Origin::start(|request| match (request.field("host"), request.target.as_str()) {
+        (Some("example.org"), "/docs/robots.txt") => reply(200, &[], ROBOTS),
+        (Some("example.org"), _) => reply(200, &["X-Robots-Tag: noindex"], "home"),
+        _ => reply(404, &[], ""),
     });
-    let folder = Folder::new();
-    let run = folder.run(&["init", "--origin", &format!("{}/docs", origin.url())]);
+    let (folder, url) = (Folder::new(), format!("{}/docs", origin.url()));
+    let nameless = folder.run(&["init", "--origin", &url, "-c", "other.toml"]);
+    assert!(nameless.stderr.contains("answers 404. If it serves several sites"), "{nameless:?}");
+    let run = folder.run(&["init", "--origin", &url, "--host", "example.org"]);
     assert_eq!((run.code, run.stdout.as_str()), (0, "wrote crawlgate.toml\n"), "{run:?}");
     assert!(run.stderr.contains("home page sends noindex"), "{run:?}");
-    assert!(run.stderr.contains("/docs/robots.txt:3: "), "{run:?}");
     assert_eq!(folder.run(&["check", "--strict"]).code, 0);
+    assert!(!policy(&folder).contains("/admin/"));
 
-    let proxy = Proxy::start(&policy(&folder).replace(":8080\"]", ":0\"]"));
-    assert_eq!((proxy.get("/robots.txt").text(), proxy.get("/").text()), (ROBOTS, "home"));
+    // Not even an entry for `*` loses them.
+    let later = "[[site.main.robots]]\ndisallow = '/new/'";
+    let proxy = Proxy::start(&(policy(&folder).replace(":8080\"]", ":0\"]") + later));
+    assert_eq!(
+        proxy.get("/robots.txt").text(),
+        format!("{ROBOTS}Disallow: /new/\n")
+            .replace("/admin/\nDisallow: /new/", "/new/\nDisallow: /admin/")
+    );
 }
 
 #[test]
@@ -31,7 +39,7 @@ fn the_starters_examples_load_once_uncommented() {
     let origin = Origin::start(|_| reply(404, &["X-Robots-Tag: noindex"], ""));
     let folder = Folder::new();
     let run = folder.run(&["init", "--origin", &origin.url()]);
-    assert!(run.stderr.contains("bans nothing") && !run.stderr.contains("noindex"), "{run:?}");
+    assert!(run.code == 0 && !run.stderr.contains("noindex"), "{run:?}");
     let is_example = |line: &&str| line.starts_with("[[") || line.contains(" = [");
     let policy = policy(&folder);
     let lines =
@@ -42,37 +50,31 @@ fn the_starters_examples_load_once_uncommented() {
 }
 
 #[test]
-fn an_html_page_in_place_of_robots_txt_bans_nothing() {
-    let page = "<!doctype html><meta name=robots content=noindex>";
-    let origin = Origin::start(move |_| reply(200, &["Content-Type: text/html"], page));
-    let folder = Folder::new();
-    let run = folder.run(&["init", "--origin", &origin.url()]);
-    assert!(run.stderr.contains("is an HTML page") && run.stderr.contains("meta tag"), "{run:?}");
-    assert_eq!(folder.run(&["robots"]).stdout, "User-agent: *\nDisallow:\n");
-}
-
-#[test]
-fn nothing_is_written_while_the_bans_cannot_be_read() {
-    let other = Origin::start(|_| reply(200, &[], ROBOTS));
-    let elsewhere = format!("Location: {}/robots.txt", other.url());
+fn it_says_what_looks_wrong_with_the_home_page() {
+    let other = Origin::start(|_| reply(200, &[], ""));
+    let elsewhere = format!("Location: {}/", other.url());
     let cases = [
-        (Origin::start(|_| reply(500, &[], "")), "it answers 500"),
-        (Origin::start(|_| reply(403, &[], "")), "answers 403"),
-        (Origin::start(|_| reply(302, &["Location: /robots.txt"], "")), "in a loop"),
-        (Origin::start(move |_| reply(301, &[&elsewhere], "")), "another host"),
+        (
+            Origin::start(|_| {
+                reply(200, &["Content-Type: text/html"], "<meta name=robots content=noindex>")
+            }),
+            "meta tag",
+        ),
+        (Origin::start(|_| reply(500, &[], "")), "answers 500"),
+        (Origin::start(|_| reply(202, &[], "")), "bot challenge"),
+        (Origin::start(|_| reply(403, &["cf-mitigated: challenge"], "")), "bot challenge"),
+        (Origin::start(move |_| reply(301, &[&elsewhere], "")), "could not be looked at"),
         (Origin::raw(|_| Ok(())), "connection"),
     ];
     for (origin, cause) in cases {
-        let folder = Folder::new();
-        let run = folder.run(&["init", "--origin", &origin.url()]);
-        assert!(run.code == 2 && run.stderr.contains(cause), "{run:?}");
-        assert!(!folder.path().join("crawlgate.toml").exists());
+        let run = Folder::new().run(&["init", "--origin", &origin.url()]);
+        assert!(run.code == 0 && run.stderr.contains(cause), "{run:?}");
     }
     assert_eq!(other.requests().len(), 0);
 }
 
 #[test]
-fn a_folders_own_files_are_imported_wherever_the_policy_goes() {
+fn a_folders_own_files_count_wherever_the_policy_goes() {
     let folder = Folder::new();
     folder.write("public/robots.txt", ROBOTS);
     folder.write("public/_headers", "/*.pdf\n  X-Robots-Tag: noindex\n");

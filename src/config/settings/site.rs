@@ -115,7 +115,7 @@ impl OriginSettings {
     fn new(table: &SiteTable, document: &Document, report: &mut Report) -> Option<Self> {
         let text = table.origin.as_ref()?;
         let url = report.parse(Code::BadUrl, text, base_url)?;
-        let is_named = matches!(url.host(), Some(Host::Domain(name)) if name != "localhost");
+        let is_named = is_named(&url);
         if let Some(page) =
             table.must_index.first().filter(|_| is_named && table.origin_tags.is_none())
         {
@@ -132,6 +132,11 @@ impl OriginSettings {
             preserve_host: table.preserve_host.unwrap_or(!table.hosts.is_empty() && !is_named),
         })
     }
+}
+
+/// Whether an origin is given by a name that it may expect as Host.
+pub(crate) fn is_named(origin: &Url) -> bool {
+    matches!(origin.host(), Some(Host::Domain(name)) if name != "localhost")
 }
 
 fn platform(text: &str) -> Result<Option<Platform>, Mistake> {
