@@ -78,16 +78,16 @@ fn respond<S: Service<Request<()>, Error = Infallible>>(
 struct Page;
 
 impl Service<Request<()>> for Page {
-    type Response = Response<()>;
+    type Response = Response<String>;
     type Error = Infallible;
-    type Future = std::future::Ready<Result<Response<()>, Infallible>>;
+    type Future = std::future::Ready<Result<Response<String>, Infallible>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, _: Request<()>) -> Self::Future {
-        let mut response = Response::new(());
+        let mut response = Response::new(String::new());
         let fields = [(CONTENT_TYPE, "text/html"), (ETAG, "\"6b38d10f-1000\"")];
         response
             .headers_mut()

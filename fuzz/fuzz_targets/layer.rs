@@ -78,12 +78,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert!(after.contains_key("etag") || !before.contains_key("etag"));
 });
 
-fn messages(bytes: &[u8]) -> Option<(Request<()>, Response<()>)> {
+fn messages(bytes: &[u8]) -> Option<(Request<()>, Response<String>)> {
     let mut lines = bytes.split(|&byte| byte == b'\n');
     let path = lines.next()?;
     let target = [b"/", path.strip_prefix(b"/").unwrap_or(path)].concat();
     let mut request = Request::get(target).header("host", "example.org").body(()).ok()?;
-    let mut origin = Response::new(());
+    let mut origin = Response::new(String::new());
     for line in lines {
         let (fields, digit, value) = match line {
             [digit @ b'0'..=b'5', value @ ..] => (request.headers_mut(), digit, value),

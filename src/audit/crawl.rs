@@ -78,7 +78,7 @@ impl Crawl {
         Self {
             start: start.clone(),
             home: at("/"),
-            robots: LiveRobots::new(at("/robots.txt"), Served::Absent(http::StatusCode::NOT_FOUND)),
+            robots: LiveRobots::new(at("/robots.txt"), Served::Absent),
             has_robots: false,
             sitemaps: Sitemaps::default(),
             pages: BTreeMap::new(),

@@ -14,7 +14,7 @@ pub(crate) mod html_report;
 pub(crate) mod kind;
 pub(crate) mod page;
 pub(crate) mod report;
-pub(crate) mod robots;
+mod robots;
 mod sections;
 mod sitemap;
 

@@ -1,6 +1,5 @@
 //! A site's robots.txt: how it is served, what is wrong with it, and what it bans.
 
-use http::StatusCode;
 use url::Url;
 
 use super::client::{self, Client, FetchError, PATIENCE};
@@ -17,11 +16,11 @@ const MOST_MISTAKES: usize = 100;
 
 /// What asking for robots.txt comes to (RFC 9309 2.3.1).
 #[derive(Debug)]
-pub(crate) enum Served {
+pub(super) enum Served {
     /// With one byte past what crawlers read, if there is more.
     File(Vec<u8>),
     /// A 4xx, which allows everything.
-    Absent(StatusCode),
+    Absent,
     /// A 5xx, a 429 or no answer, which bans everything.
     Unreachable(String),
     /// Too many redirects, which count as no file.
@@ -47,7 +46,7 @@ pub(super) struct LiveRobots {
 }
 
 impl Served {
-    pub(crate) async fn fetch(client: &Client, url: &Url) -> Self {
+    pub(super) async fn fetch(client: &Client, url: &Url) -> Self {
         let fetching = async {
             let (_, answer) = client.follow(url).await?;
             Ok(match answer.status {
@@ -57,7 +56,7 @@ impl Served {
                 status if status.is_success() => {
                     Self::File(answer.read(LARGEST_FILE + 1, PATIENCE).await?.bytes)
                 }
-                status => Self::Absent(status),
+                _ => Self::Absent,
             })
         };
         fetching.await.unwrap_or_else(|error| match error {
@@ -108,7 +107,7 @@ impl LiveRobots {
         let finding = |kind, cause: String| vec![Finding::new(kind, &self.url, cause)];
         let bytes = match &self.served {
             Served::File(bytes) => bytes,
-            Served::Absent(_) => return Vec::new(),
+            Served::Absent => return Vec::new(),
             Served::Unreachable(cause) => {
                 return finding(
                     Kind::RobotsUnreachable,

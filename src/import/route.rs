@@ -78,10 +78,6 @@ impl Route {
         Ok(Self { host, glob, outline: Pattern::as_found(outline.as_bytes()), pattern })
     }
 
-    pub(super) fn is_whole_site(&self) -> bool {
-        self.glob == WHOLE_SITE
-    }
-
     /// Whether Cloudflare would put part of the URL into a header's value.
     pub(super) fn fills(&self, value: &str) -> bool {
         let host = self.pattern.conditions.iter().flat_map(|it| &it.host);

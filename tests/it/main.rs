@@ -22,6 +22,7 @@ mod peers;
 mod policy;
 mod proxy;
 mod reload;
+mod site_files;
 mod soak;
 mod streams;
 mod systemd;

@@ -5,6 +5,8 @@
 
 mod rules;
 mod site;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -77,19 +79,7 @@ struct Joiner<'a, S> {
 
 pub(crate) fn join<S>(site: &[u8], policy: &Additions<'_, S>) -> Result<Joined, TooComplex> {
     let site = SiteFile::parse(site);
-    let attempt = |is_compact| {
-        let (steps_left, copies_left) = (MOST_STEPS, MOST_STEPS / 4);
-        Joiner {
-            site: &site,
-            policy,
-            is_compact,
-            readings: HashMap::default(),
-            steps_left,
-            copies_left,
-            joined: Joined::default(),
-        }
-        .run()
-    };
+    let attempt = |is_compact| Joiner::new(&site, policy, is_compact).run();
     let fits = |joined: &Joined| joined.text.as_ref().is_none_or(|text| text.len() <= LARGEST_FILE);
     let mut joined = attempt(false)?;
     if !fits(&joined) {
@@ -103,6 +93,19 @@ pub(crate) fn join<S>(site: &[u8], policy: &Additions<'_, S>) -> Result<Joined, 
 }
 
 impl<'a, S> Joiner<'a, S> {
+    fn new(site: &'a SiteFile<'a>, policy: &'a Additions<'a, S>, is_compact: bool) -> Self {
+        let (steps_left, copies_left) = (MOST_STEPS, MOST_STEPS / 4);
+        Self {
+            site,
+            policy,
+            is_compact,
+            readings: HashMap::default(),
+            steps_left,
+            copies_left,
+            joined: Joined::default(),
+        }
+    }
+
     fn run(mut self) -> Result<Joined, TooComplex> {
         let (site, policy) = (self.site, self.policy);
         let mut edits = Edits {

@@ -37,11 +37,13 @@ fn planted_faults_give_exactly_their_findings() {
 fn the_policy_lines_of_each_finding_load_and_do_what_they_say() {
     let other = site(|_, _| None);
     let report = audit(&faulty_site(other.url()), &["--json"]).json();
-    let bans = "[[site.main.robots]]\ndisallow = [\"/private/\", \"/assets/\"]";
+    let bans = "User-agent: *\nDisallow: /private/\nDisallow: /assets/";
     let fixed = |kind: &str, url: &str| {
         let causes = report["causes"].as_array().unwrap().iter().filter(|it| it["kind"] == kind);
         let lines = causes.filter_map(|it| it["policy_lines"].as_str()).next().unwrap();
-        Folder::with_policy(format!("{lines}\n{bans}")).run(&["explain", "--json", url]).json()
+        let folder = Folder::with_policy(lines);
+        folder.write("robots.txt", bans);
+        folder.run(&["explain", "--json", "--origin-robots", "robots.txt", url]).json()
     };
     assert_eq!(fixed("noindex-blocked", "/private/secret")["crawlable"], true);
     assert_eq!(fixed("noindex-blocked", "/private/other")["crawlable"], false);

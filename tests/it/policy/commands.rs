@@ -30,7 +30,10 @@ fn explain_gives_the_rule_and_line_behind_each_answer() {
     );
     assert_eq!(
         (&banned["indexing"], &banned["robots_rule"]),
-        (&json!("url-only"), &json!({"rule": "Disallow: /search/", "line": 4}))
+        (
+            &json!("url-only"),
+            &json!({"rule": "Disallow: /search/", "file": "crawlgate.toml", "line": 4})
+        )
     );
     assert_eq!((&passed["crawlable"], &passed["indexing"]), (&json!(null), &json!("allowed")));
     let text = folder.run(&["explain", urls[0], urls[1]]).stdout;

@@ -73,8 +73,8 @@ fn each_fault_is_told_in_these_words_and_its_neighbour_loads() {
 
 #[test]
 fn every_kind_of_diagnostic_has_a_golden_file_and_a_line_in_the_manual() {
-    // These need a running daemon and millions of globs.
-    const WITHOUT_ONE: [&str; 2] = ["needs-restart", "too-many-globs"];
+    // These need a running daemon, millions of globs, and a file of 500 KiB.
+    const WITHOUT_ONE: [&str; 3] = ["needs-restart", "too-many-globs", "bad-site-robots"];
     let read_all = |folder| {
         files_below(&Path::new(ROOT).join(folder))
             .iter()

@@ -15,9 +15,6 @@ use crate::support::Wire;
 
 /// `/report` is a PDF, and any other path is of the type that the request's `X-Type` names.
 pub(super) fn serve(layer: CrawlgateLayer) -> SocketAddr {
-    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    listener.set_nonblocking(true).unwrap();
-    let address = listener.local_addr().unwrap();
     let app = Router::new()
         .route("/report", get(async || ([("content-type", "application/pdf")], "%PDF")))
         .fallback(async |fields: http::HeaderMap| match fields.get("x-type") {
@@ -25,6 +22,13 @@ pub(super) fn serve(layer: CrawlgateLayer) -> SocketAddr {
             None => Err(http::StatusCode::NOT_FOUND),
         })
         .layer(layer);
+    serve_app(app)
+}
+
+pub fn serve_app(app: Router) -> SocketAddr {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let address = listener.local_addr().unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     std::thread::spawn(move || {
         runtime.block_on(async {
@@ -96,16 +100,16 @@ fn the_layer_allocates_nothing_where_no_rule_matches() {
 struct Empty;
 
 impl Service<Request<()>> for Empty {
-    type Response = Response<()>;
+    type Response = Response<String>;
     type Error = ();
-    type Future = std::future::Ready<Result<Response<()>, ()>>;
+    type Future = std::future::Ready<Result<Response<String>, ()>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ()>> {
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, _: Request<()>) -> Self::Future {
-        std::future::ready(Ok(Response::new(())))
+        std::future::ready(Ok(Response::new(String::new())))
     }
 }
 

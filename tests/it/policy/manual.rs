@@ -23,6 +23,7 @@ fn the_examples_do_what_they_show() {
         "docs/commands.md",
         "docs/checks.md",
         "docs/hosting.md",
+        "docs/site-files.md",
     ] {
         let folder = Folder::with_policy("");
         folder.write("config.example.toml", include_str!("../../../config.example.toml"));

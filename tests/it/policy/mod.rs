@@ -7,7 +7,7 @@ mod etags;
 mod files;
 mod golden;
 mod headers;
-mod layer;
+pub mod layer;
 mod manual;
 mod random;
 mod robots_txt;

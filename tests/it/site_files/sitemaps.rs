@@ -1,0 +1,135 @@
+//! `filter_sitemaps`.
+
+use super::*;
+use crate::support::{Wire, eventually};
+
+const RULES: &str = "filter_sitemaps = true
+url = 'https://example.org'
+tag = [{ paths = '/tag/**', directives = 'noindex' }, { types = 'pdf', directives = 'noindex' }, { paths = '/b', crawlers = 'Bingbot', directives = 'noindex' }]
+redirect = [{ from = '/moved', to = '/a' }]
+gone = [{ paths = '/old' }]
+canonical = [{ from = '/{page}.md', to = '/{page}' }, { from = '/self/{page}', to = '/self/{page}' }]
+";
+const KEPT: [&str; 4] = [
+    "https://example.org/a?x=1&amp;y=2",
+    "https://example.org/b",
+    "https://example.org/self/a",
+    "https://other.example/tag/a",
+];
+const TAKEN: [&str; 6] = ["/tag/a", "/cv.pdf", "/moved", "/old", "/a.md", "/admin/a"];
+
+fn sitemap<T: std::fmt::Display>(urls: impl IntoIterator<Item = T>) -> String {
+    let entries: String = urls.into_iter().map(|url| format!("\n  <url><loc>{url}</loc><i:image><i:loc>https://example.org/tag/i</i:loc></i:image></url>")).collect();
+    format!(
+        "\u{feff}<?xml version=\"1.0\"?>\n<!-- made -->\n<urlset xmlns:i=\"i\">{entries}\n</urlset>\n"
+    )
+}
+
+fn whole() -> String {
+    let taken = TAKEN.map(|path| format!("<![CDATA[https://example.org{path}]]>"));
+    sitemap(
+        taken[..3]
+            .iter()
+            .map(String::as_str)
+            .chain(KEPT)
+            .chain(taken[3..].iter().map(String::as_str)),
+    )
+}
+
+#[test]
+fn what_is_kept_out_of_search_leaves_every_sitemap() {
+    let folder = Folder::new();
+    folder.write(
+        "public/robots.txt",
+        "User-agent: *\nDisallow: /admin/\nSitemap: https://example.org/maps/all",
+    );
+    folder.write(
+        "public/maps/all",
+        "<sitemapindex><sitemap><loc>https://example.org/maps/1</loc></sitemap></sitemapindex>",
+    );
+    ["sitemap.xml", "maps/1", "posts.xml"]
+        .iter()
+        .for_each(|name| drop(folder.write(&format!("public/{name}"), whole())));
+    folder.write("public/sitemap.xml.gz", gzip(&whole()));
+    folder.write("public/sitemap.xml.br", "stale");
+    let feed = format!("<rss>{}</rss>", "<link>https://example.org/old</link>".repeat(9000));
+    folder.write("public/feed.xml", &feed);
+    let policy = format!("[site.main]\nroot = 'public'\n{RULES}");
+    let (proxy, due) = (Proxy::start_in(folder, &policy), sitemap(KEPT));
+
+    assert_eq!(proxy.get("/posts.xml").text(), due);
+    assert!(proxy.get("/maps/all").text().contains("/maps/1"));
+    assert_eq!(proxy.get("/maps/1").text(), due);
+    assert_eq!(gunzip(&proxy.get("/sitemap.xml.gz").body), due);
+    assert_eq!(gunzip(&proxy.ask("GET /sitemap.xml", &["Accept-Encoding: br, gzip"]).body), due);
+    let plain = proxy.ask("GET /sitemap.xml", &["Range: bytes=0-9", "Accept-Encoding: br"]);
+    assert_eq!((plain.text(), plain.field("last-modified")), (&*due, None));
+    assert_eq!(
+        proxy.ask("HEAD /sitemap.xml", &[]).field("content-length"),
+        Some(&*due.len().to_string())
+    );
+    assert_eq!(proxy.get("/feed.xml").text(), feed);
+    assert_eq!(proxy.ask("GET /feed.xml", &["Range: bytes=0-4"]).text(), "<rss>");
+
+    let held = format!("If-None-Match: {}", plain.field("etag").unwrap());
+    assert_eq!(proxy.ask("GET /sitemap.xml", &[&held]).status, 304);
+    proxy.folder.write("public/robots.txt", "");
+    assert!(proxy.ask("GET /sitemap.xml", &[&held]).text().contains("/admin/a"));
+    assert_eq!(proxy.reload(&policy.replace("/old", "/b")).code, 0);
+    assert!(proxy.get("/sitemap.xml").text().contains("/old"));
+}
+
+#[test]
+fn a_sitemap_that_is_broken_or_too_large_passes_unchanged() {
+    let (origin, set) = changing(Vec::new());
+    let proxy = Proxy::start(&origin.policy(&format!("origin_robots = 'drop'\n{RULES}")));
+    let padded = whole().replace("</urlset>", &format!("{}</urlset>", " ".repeat(50 << 20)));
+    for (text, cause) in [
+        (whole().replace("</urlset>", ""), "XML is broken"),
+        (sitemap((0..50_001).map(|n| format!("https://example.org/tag/{n}"))), "50,000"),
+        (padded, "50 MB"),
+    ] {
+        set(reply(200, &[], &text));
+        assert!(proxy.get("/sitemap.xml").text() == text);
+        eventually(cause, || proxy.stderr().contains(cause));
+    }
+    set(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n8\r\n<urlset>\r\nbroken\r\n"
+        .to_vec());
+    assert_eq!(proxy.get("/sitemap.xml").status, 502);
+}
+
+#[test]
+fn an_unchanged_sitemap_is_not_fetched_again_and_keeps_no_cookie() {
+    let origin =
+        Origin::start(|request| match (request.target.as_str(), request.field("if-none-match")) {
+            ("/robots.txt", _) => reply(200, &[], "User-agent: *\nDisallow: /admin/"),
+            (_, Some("\"1\"")) => reply(304, &["ETag: \"1\""], ""),
+            _ => reply(200, &["ETag: \"1\"", "Set-Cookie: a=b", "Content-Type: text/xml"], whole()),
+        });
+    let proxy = Proxy::start(&origin.policy(RULES));
+    let (first, second) =
+        (proxy.ask("GET /sitemap.xml", &["If-None-Match: \"1\""]), proxy.get("/sitemap.xml"));
+    assert_eq!((first.text(), second.text()), (&*sitemap(KEPT), &*sitemap(KEPT)));
+    assert_eq!(
+        (second.field("set-cookie"), second.field("content-type")),
+        (None, Some("text/xml"))
+    );
+    assert_eq!(origin.requests().last().unwrap().field("if-none-match"), Some("\"1\""));
+}
+
+#[test]
+fn the_layer_joins_and_filters_too() {
+    use axum::routing::get;
+    let policy =
+        format!("[site.main]\n{RULES}robots = [{{ crawlers = 'GPTBot', disallow = '/' }}]");
+    let app = axum::Router::new()
+        .route("/robots.txt", get(async || "User-agent: *\nDisallow: /admin/\n"))
+        .route("/sitemap.xml", get(async || whole()))
+        .layer(crawlgate::CrawlgateLayer::new(policy.parse().unwrap()));
+    let mut wire = Wire::connect(crate::policy::layer::serve_app(app));
+    assert_eq!(
+        wire.ask("GET /robots.txt", &[]).text(),
+        "User-agent: GPTBot\nDisallow: /\n\nUser-agent: *\nDisallow: /admin/\n"
+    );
+    assert_eq!(wire.ask("GET /sitemap.xml", &[]).text(), sitemap(KEPT));
+}
