@@ -10,12 +10,13 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::job::{INPUT, Job, OUTPUT, Usage};
-use crate::lab::Lab;
+use crate::lab::{Core, Lab};
 use crate::policy::{Policy, Url};
+use crate::process::{proc_field, run};
 use crate::report::{Row, Section, Target, Unit};
 use crate::rounds::{Rounds, Scores};
-use crate::server::{policy_folder, start_origin};
-use crate::setup::{KIB, MIB};
+use crate::server::{Server, policy_folder, start_origin};
+use crate::setup::{Content, KIB, MIB, Program, Setup};
 
 pub const SECTION: Section = Section {
     title: "Commands",
@@ -50,6 +51,29 @@ pub fn check_tenfold(lab: &Lab, rounds: Rounds) -> Result<Vec<Row>> {
     // Ten times, with a tenth to spare for the caches that the larger input outgrows.
     let row = Row::relative(time(&scores, 0), ratio, Target::AtMost(11.0)).of("time");
     Ok(vec![row.beside(labels[1], time(&scores, 1)), memory_row(&scores, Target::None)])
+}
+
+/// The time is curl's, and the memory the daemon's.
+pub fn sitemap(lab: &Lab, rounds: Rounds) -> Result<Vec<Row>> {
+    let content = Content::Sitemap { urls: 50_000, bytes: 50_000_000, has_hidden: true };
+    let scores = repeat(rounds, &["crawlgate"], |_| {
+        let server =
+            Server::start(lab, Program::CrawlgateFollowing, Setup { content, ..Setup::SMALL })?;
+        let mut curl = lab.command(Core::Load, "curl");
+        curl.args([
+            "--disable",
+            "--silent",
+            "--fail",
+            &format!("http://127.0.0.1:{}/sitemap.xml", server.daemon.port),
+        ]);
+        let start = std::time::Instant::now();
+        let body = run(&mut curl)?.stdout;
+        let seconds = start.elapsed().as_secs_f64();
+        ensure!(str::from_utf8(&body)?.matches("<url>").count() == 25_000, "it was not filtered");
+        let peak = proc_field(&format!("{}/status", server.daemon.pid()), "VmHWM")?;
+        Ok(Usage { seconds, peak: peak.trim_end_matches(" kB").parse::<f64>()? * 1024.0 })
+    })?;
+    Ok(vec![time_row(&scores, Target::AtMost(1.0)), memory_row(&scores, Target::None)])
 }
 
 pub fn explain(lab: &Lab, rounds: Rounds) -> Result<Vec<Row>> {

@@ -118,7 +118,21 @@ fn against_itself() -> Table {
     let scale = |policy| race(Program::Crawlgate, policy, "10 rules");
     let sites = Policy { sites: 1000, ..Policy::SMALL };
     let logging = race(Program::CrawlgateLogging, Policy::SMALL, "no log");
+    let following = |content| {
+        let setup = Setup { content, ..SMALL };
+        Kind::Throughput(Race {
+            ours: enter(("crawlgate", Program::CrawlgateFollowing), setup),
+            rivals: vec![enter(("passed through", Program::Crawlgate), setup)],
+            guest: None,
+            protocol: Protocol::Http1,
+            goal: Goal::NoDearer(1.5),
+        })
+    };
+    let sitemap = |urls| following(Content::Sitemap { urls, bytes: 0, has_hidden: false });
     vec![
+        ("joined-robots", "the origin's robots.txt, unchanged", following(Content::OwnRobotsTxt)),
+        ("sitemap-small", "a filtered sitemap of 50 URLs, unchanged", sitemap(50)),
+        ("sitemap-large", "the same with 5,000 URLs", sitemap(5000)),
         ("scale-rules", "10,000 globs, 100,000 listed paths", scale(Policy::LARGE)),
         ("scale-redirects", "100,000 listed redirects, 1,000 templates", scale(Policy::MOVED)),
         ("scale-sites", "1,000 sites of 10 rules", scale(sites)),
@@ -168,6 +182,11 @@ fn command_lines() -> Table {
         ("explain-json", "the same with `--json`", Command(explain_json)),
         ("diff", "two large policies, 1% apart", Command(diff)),
         ("import", "a 500 KiB robots.txt", Command(import)),
+        (
+            "sitemap-first",
+            "first request for 50,000 URLs in 50 MB, half hidden",
+            Command(commands::sitemap),
+        ),
         ("audit", "10,000 pages", Command(audit)),
     ]
 }

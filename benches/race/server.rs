@@ -35,8 +35,9 @@ impl Server {
         let folder = lab.folder()?;
         let mut origin = None;
         let body = match setup.content {
-            Content::Proxied(size) => {
-                let (home, body) = (lab.folder()?, filler(size));
+            Content::Proxied(_) | Content::OwnRobotsTxt | Content::Sitemap { .. } => {
+                let (home, body) = (lab.folder()?, origin_body(lab, setup)?);
+                fs::write(home.path().join("robots.txt"), robots_txt(lab, Policy::SMALL)?)?;
                 fs::write(home.path().join("body"), &body)?;
                 origin = Some(start_origin(lab, home, include_str!("conf/origin-body.conf"))?);
                 body
@@ -71,7 +72,9 @@ impl Config {
     /// Writes the program's files, and returns the command that runs it from `folder`.
     fn write(&self, lab: &Lab, folder: &Path) -> Result<Command> {
         match self.program {
-            Program::Crawlgate | Program::CrawlgateLogging => self.crawlgate(lab, folder),
+            Program::Crawlgate | Program::CrawlgateLogging | Program::CrawlgateFollowing => {
+                self.crawlgate(lab, folder)
+            }
             Program::Nginx | Program::NginxFileCache => self.nginx(lab, folder),
             Program::Haproxy | Program::HaproxySplicing => self.haproxy(lab, folder),
         }
@@ -92,7 +95,16 @@ impl Config {
             Content::Folder(_) => "root = \"site\"".into(),
             _ => format!("origin = \"http://127.0.0.1:{}\"", self.origin_port),
         };
-        self.setup.policy.write_toml(folder, &server, &source)?;
+        match (self.program, self.setup.content) {
+            (Program::CrawlgateFollowing, _) => {
+                let source = source + "\norigin_robots = \"keep\"\nfilter_sitemaps = true";
+                self.setup.policy.write_toml(folder, &server, &source)?;
+            }
+            (_, Content::OwnRobotsTxt) => {
+                fs::write(folder.join("crawlgate.toml"), format!("{server}[site.a]\n{source}"))?
+            }
+            _ => self.setup.policy.write_toml(folder, &server, &source)?,
+        }
         let mut command = lab.command(Core::Measured, &lab.crawlgate);
         command.args(["serve", "-c", "crawlgate.toml"]);
         Ok(command)
@@ -100,10 +112,10 @@ impl Config {
 
     fn nginx(&self, lab: &Lab, folder: &Path) -> Result<Command> {
         let template = match self.setup.content {
-            Content::Proxied(_) => include_str!("conf/nginx-proxy.conf").into(),
             Content::Folder(_) => include_str!("conf/nginx-folder.conf").into(),
             Content::RobotsTxt => include_str!("conf/nginx-robots.conf")
                 .replace("{{robots_txt}}", str::from_utf8(&self.body)?),
+            _ => include_str!("conf/nginx-proxy.conf").into(),
         };
         let cached = self.program == Program::NginxFileCache;
         let server = fill(
@@ -181,6 +193,30 @@ fn robots_txt(lab: &Lab, policy: Policy) -> Result<Vec<u8>> {
     let folder = policy_folder(lab, policy)?;
     let mut command = lab.bounded(Core::Load, 10, &lab.crawlgate);
     Ok(run(command.arg("robots").current_dir(&folder))?.stdout)
+}
+
+fn origin_body(lab: &Lab, setup: Setup) -> Result<Vec<u8>> {
+    let (urls, bytes, has_hidden) = match setup.content {
+        Content::Sitemap { urls, bytes, has_hidden } => (urls, bytes, has_hidden),
+        Content::Proxied(size) => return Ok(filler(size)),
+        _ => return robots_txt(lab, setup.policy),
+    };
+    let mut text = String::from("<urlset xmlns=\"http://www.sitemaps.org/schemas/sitemap/0.9\">\n");
+    for n in 1..=urls {
+        let section = if has_hidden && n % 2 == 0 { "sec0" } else { "blog" };
+        write!(
+            text,
+            "<url><loc>https://{HOST}/{section}/page{n}</loc><lastmod>2026-01-01</lastmod>"
+        )?;
+        while text.len() + 100 < n * (bytes / urls) {
+            write!(
+                text,
+                "<image:image><image:loc>https://{HOST}/{n}.png</image:loc></image:image>"
+            )?;
+        }
+        text += "</url>\n";
+    }
+    Ok((text + "</urlset>\n").into())
 }
 
 /// Puts `body` at each URL under `site/`, as hard links so that large ones cost no space.

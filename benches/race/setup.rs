@@ -17,6 +17,8 @@ pub struct Entrant {
 pub enum Program {
     Crawlgate,
     CrawlgateLogging,
+    /// It joins the origin's robots.txt and filters its sitemaps.
+    CrawlgateFollowing,
     Nginx,
     NginxFileCache,
     Haproxy,
@@ -29,6 +31,14 @@ pub enum Content {
     Proxied(usize),
     Folder(usize),
     RobotsTxt,
+    /// The origin's, which has all that the policy would add.
+    OwnRobotsTxt,
+    /// The origin's: this many URLs, of which the policy hides none, or every second one.
+    Sitemap {
+        urls: usize,
+        bytes: usize,
+        has_hidden: bool,
+    },
 }
 
 /// The job that a server is given.
@@ -56,7 +66,8 @@ impl Setup {
     /// What the load generators ask for, in turn.
     pub fn urls(self) -> Vec<Url> {
         match self.content {
-            Content::RobotsTxt => vec![Url::untagged("/robots.txt")],
+            Content::RobotsTxt | Content::OwnRobotsTxt => vec![Url::untagged("/robots.txt")],
+            Content::Sitemap { .. } => vec![Url::untagged("/sitemap.xml")],
             _ if self.new_urls => self.policy.urls(20_000),
             _ => self.policy.urls(200).iter().zip(0..).map(|(url, n)| url.numbered(n)).collect(),
         }
@@ -72,7 +83,7 @@ impl Setup {
         };
         match self.content {
             Content::Proxied(size) => size.clamp(16 * KIB, largest),
-            Content::Folder(_) | Content::RobotsTxt => 64 * KIB,
+            _ => 64 * KIB,
         }
     }
 }
