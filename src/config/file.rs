@@ -46,6 +46,8 @@ tables! {
         pub(crate) workers: Option<At<u32>>,
         /// Client connections open at once; past it, new ones replace idle ones or wait. Default: 20000.
         pub(crate) max_connections: Option<At<u32>>,
+        /// Room for the roots' files and their compressed forms, such as `1GiB`. Default: `128MiB`.
+        pub(crate) memory: Option<Text>,
         /// The limit on every wait.
         pub(crate) timeouts: TimeoutsTable,
         /// Certificates, chosen by SNI from the names in them. The first is the default.
@@ -105,6 +107,8 @@ tables! {
         /// The host whose `_redirects` and `_headers` in the `root` are applied, or `none`.
         #[cfg_attr(feature = "cli", schemars(extend("enum" = ["netlify", "cloudflare", "none"])))]
         pub(crate) platform: Option<Text>,
+        /// Send a root's text as brotli or gzip. Default: true.
+        pub(crate) compress: Option<At<bool>>,
         /// A PEM file of extra roots for an HTTPS origin.
         pub(crate) origin_ca: Option<Text>,
         /// The most connections to keep open to the origin; further requests queue. Default: no limit.

@@ -9,6 +9,7 @@ pub(crate) mod descriptor;
 mod failure;
 mod folder;
 mod remote;
+mod store;
 
 use std::sync::Arc;
 
@@ -16,15 +17,17 @@ use http::Response;
 
 pub(crate) use self::body::Body;
 pub(crate) use self::failure::Failure;
-pub(crate) use self::folder::{Folder, Found};
+pub(crate) use self::folder::{Folder, Found, Packing};
 pub(crate) use self::remote::{
     Endpoint, Peer, Pool, Remote, Sender, Tunnel, Upload, Via, tls_to_origins,
 };
+pub(crate) use self::store::Store;
 
 #[derive(Debug)]
 pub(crate) enum Source {
     Remote(Remote),
-    Folder(Arc<Folder>),
+    /// With how far the site lets its files be packed.
+    Folder(Arc<Folder>, Packing),
 }
 
 /// A 101 comes with the tunnel that is to follow it.
@@ -37,7 +40,7 @@ impl Source {
         match self {
             Self::Remote(remote) if remote.url.scheme() == "https" => 12,
             Self::Remote(_) => 24,
-            Self::Folder(_) => usize::MAX,
+            Self::Folder(..) => usize::MAX,
         }
     }
 }
@@ -46,7 +49,7 @@ impl std::fmt::Display for Source {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Remote(remote) => write!(f, "origin {}", remote.url),
-            Self::Folder(folder) => write!(f, "root {}", folder.path.display()),
+            Self::Folder(folder, _) => write!(f, "root {}", folder.path.display()),
         }
     }
 }

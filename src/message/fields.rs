@@ -83,6 +83,11 @@ pub(crate) fn is_private(fields: &HeaderMap) -> bool {
     })
 }
 
+/// `lines` are those of Cache-Control.
+pub(crate) fn forbids_transforming<'a>(lines: impl IntoIterator<Item = &'a HeaderValue>) -> bool {
+    directives(lines).any(|(name, _)| name.eq_ignore_ascii_case(b"no-transform"))
+}
+
 impl FieldEdit {
     pub(crate) fn new(name: HeaderName, values: Vec<HeaderValue>) -> Self {
         let is = |found: &[u8], wanted: &str| found.eq_ignore_ascii_case(wanted.as_bytes());

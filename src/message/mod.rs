@@ -5,6 +5,7 @@ pub(crate) mod conditions;
 pub(crate) mod fields;
 pub(crate) mod gzip;
 pub(crate) mod link;
+pub(crate) mod tally;
 
 use http::header::{ACCEPT_ENCODING, HOST};
 use http::request::Parts;
@@ -23,16 +24,33 @@ pub(crate) fn host(request: &Parts) -> &str {
     }
 }
 
-/// Whether a request takes a content coding.
-pub(crate) fn accepts(fields: &HeaderMap, coding: &str) -> bool {
-    fields.get_all(ACCEPT_ENCODING).iter().flat_map(|line| field::split(line.as_bytes(), b',')).any(
-        |item| {
-            let mut parts = field::split(item, b';');
-            let is_zero = |weight: &[u8]| weight.iter().all(|byte| b"0.".contains(byte));
-            parts.next().is_some_and(|name| name.eq_ignore_ascii_case(coding.as_bytes()))
-                && !parts.filter_map(|part| field::parameter(part, "q")).any(is_zero)
-        },
-    )
+/// How much a request likes each content coding, from 0 for not at all to 1,000 (RFC 9110 12.5.3).
+pub(crate) fn weights<const N: usize>(fields: &HeaderMap, codings: [&str; N]) -> [u16; N] {
+    let (mut named, mut any, mut plain) = ([None; N], 0, 0);
+    for item in fields
+        .get_all(ACCEPT_ENCODING)
+        .iter()
+        .flat_map(|line| line.as_bytes().split(|&byte| byte == b','))
+    {
+        let (name, rest) = item.split_at(memchr::memchr(b';', item).unwrap_or(item.len()));
+        let given = (!rest.is_empty())
+            .then(|| field::split(rest, b';').find_map(|it| field::parameter(it, "q")))
+            .flatten();
+        let weight = given.map_or(1000, |it| {
+            str::from_utf8(it)
+                .ok()
+                .and_then(|it| it.parse::<f32>().ok())
+                .map_or(0, |it| (it.min(1.0) * 1000.0) as u16)
+        });
+        let is = |coding: &str| name.trim_ascii().eq_ignore_ascii_case(coding.as_bytes());
+        match codings.iter().position(|coding| is(coding)) {
+            Some(at) => named[at] = Some(weight),
+            None if is("*") => any = weight,
+            None if is("identity") => plain = weight,
+            None => {}
+        }
+    }
+    named.map(|weight| Some(weight.unwrap_or(any)).filter(|it| *it >= plain).unwrap_or(0))
 }
 
 /// Whether a response is a bot check in place of the page: AWS WAF's, or Cloudflare's.

@@ -44,7 +44,13 @@ impl<'a> Filter<'a> {
                 && ours.path == theirs.path
                 && ours.query.raw.is_none()
         };
-        self.robots.ban(CRAWLER, &page.target).is_none()
+        // Each of a site's listed hosts may have a robots.txt of its own.
+        let is_listed = |host: &Option<String>| {
+            host.as_ref().is_some_and(|it| self.policy.hosts.get(it).is_some())
+        };
+        let is_elsewhere = page.host != self.host && is_listed(&page.host) && is_listed(&self.host);
+        (is_elsewhere || self.robots.ban(CRAWLER, &page.target).is_none())
+            && verdict.crawlable() != Some(false)
             && verdict.status().is_none_or(|status| status.is_success())
             && verdict.noindex_rule.is_none()
             && verdict.hiding_line.is_none()

@@ -73,8 +73,13 @@ pub(crate) fn run(
             accepted.ok_or_else(|| StartError::Refused(Box::new(report)))?;
         let control = control_socket.map(Control::bind).transpose()?;
         let mut sources = Sources::new(snapshot.server.workers());
-        let (shared, listeners) =
-            open(Live::new(snapshot, &mut sources), certificates, inherited, messages)?;
+        let (shared, listeners) = open(
+            Live::new(snapshot, &mut sources),
+            Metrics::new(Arc::clone(&sources.store)),
+            certificates,
+            inherited,
+            messages,
+        )?;
         shared.messages.write(Level::Warning, warnings);
         let reloader = Reloader::new(policy_file, shared, sources);
         let served = serve(shared, listeners, control, reloader, signals).await;
@@ -86,6 +91,7 @@ pub(crate) fn run(
 
 fn open(
     live: Live,
+    metrics: Metrics,
     certificates: Certificates,
     inherited: Vec<(TcpListener, String)>,
     messages: impl io::Write + Send + 'static,
@@ -102,7 +108,7 @@ fn open(
         live: ArcSwap::from_pointee(live),
         access_log: ArcSwapOption::empty(),
         messages: Messages::new(messages)?,
-        metrics: Metrics::new(),
+        metrics,
         connections,
         site_files: Arc::default(),
         // Static, so that every request's copy is free of a count that all workers would share.

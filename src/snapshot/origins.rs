@@ -1,6 +1,5 @@
 //! Where each site's content comes from, with the roots that an HTTPS origin is verified against.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -12,7 +11,7 @@ use crate::config::code::Code;
 use crate::config::document::Document;
 use crate::config::files::Files;
 use crate::config::report::Report;
-use crate::config::settings::{OriginSettings, SiteSettings};
+use crate::config::settings::{OriginSettings, RootSettings, SiteSettings};
 use crate::fetch::{Endpoint, tls_to_origins};
 use crate::policy::ids::BySite;
 
@@ -20,7 +19,7 @@ use crate::policy::ids::BySite;
 pub(crate) enum Content {
     /// The site only redirects.
     Nothing,
-    Root(PathBuf),
+    Root(RootSettings),
     Origin(Box<OriginSettings>, Endpoint),
 }
 
@@ -35,7 +34,7 @@ pub(super) fn contents(
 ) -> BySite<Content> {
     let mut tls = TlsSettings::default();
     let contents = sites.into_iter().zip(&document.file.site).filter_map(|(site, (name, table))| match site {
-        SiteSettings::Root(root) => Some(Content::Root(root.path.value)),
+        SiteSettings::Root(root) => Some(Content::Root(root)),
         SiteSettings::Origin(origin) => {
             let is_https = origin.url.scheme() == "https";
             let tls = if is_https { Some(tls_for(&origin, &mut tls, &document.files, report)?) } else { None };

@@ -15,6 +15,7 @@ mod http2;
 mod import;
 mod init;
 mod lifecycle;
+mod memory;
 mod observe;
 mod overload;
 mod package;

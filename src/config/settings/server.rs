@@ -18,6 +18,8 @@ pub(crate) struct ServerSettings {
     pub(crate) listeners: Listeners,
     pub(crate) workers: Option<usize>,
     pub(crate) max_connections: usize,
+    /// In bytes.
+    pub(crate) memory: usize,
     pub(crate) access_log: Option<At<LogTarget>>,
     pub(crate) trusted_proxies: Vec<IpNet>,
     pub(crate) acme_webroot: Option<At<PathBuf>>,
@@ -95,6 +97,11 @@ impl ServerSettings {
             listeners: Listeners::new(table, report),
             workers: count(table.workers, 1024, report),
             max_connections: count(table.max_connections, 10_000_000, report).unwrap_or(20_000),
+            memory: table
+                .memory
+                .as_ref()
+                .and_then(|it| report.parse(Code::BadValue, it, size))
+                .unwrap_or(128 << 20),
             access_log: (table.access_log.as_ref()).and_then(|name| {
                 Some(name.with(report.parse(Code::BadValue, name, |_| log_target(name))?))
             }),
@@ -122,6 +129,21 @@ impl ServerSettings {
     pub(crate) fn trusts(&self, peer: IpAddr) -> bool {
         self.trusted_proxies.iter().any(|network| network.contains(&peer))
     }
+}
+
+fn size(text: &str) -> Result<usize, Mistake> {
+    // A bare `128` was more likely meant as mebibytes than as bytes.
+    let has_unit = text == "0" || text.ends_with(char::is_alphabetic);
+    let bytes = text
+        .parse::<bytesize::ByteSize>()
+        .ok()
+        .filter(|it| has_unit && *it <= bytesize::ByteSize::tib(1));
+    bytes.and_then(|it| it.as_u64().try_into().ok()).ok_or_else(|| {
+        Mistake::new(
+            format!("`{text}` is not a size with its unit, up to 1TiB"),
+            "write it like `128MiB` or `1GiB`, or `0` for none",
+        )
+    })
 }
 
 impl Listeners {

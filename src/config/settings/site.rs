@@ -26,6 +26,7 @@ pub(crate) struct RootSettings {
     pub(crate) platform: Option<Platform>,
     /// Whether `_redirects` and `_headers` are read. With no `platform`, only their guards count.
     pub(crate) reads_files: bool,
+    pub(crate) compresses: bool,
 }
 
 #[derive(Debug)]
@@ -66,6 +67,14 @@ impl SiteSettings {
             ))
             .help("remove it; `crawlgate import` turns a platform's files into entries");
         }
+        if let Some(compress) = table.compress.filter(|it| it.value && table.root.is_none()) {
+            (report.missing(
+                Code::BadValue,
+                compress.span,
+                "only a `root` is compressed, as what an origin sends may hold secrets",
+            ))
+            .help("remove it, and let the origin compress");
+        }
         let is_https =
             table.origin.as_ref().is_some_and(|url| url.to_ascii_lowercase().starts_with("https:"));
         if let Some(roots) = table.origin_ca.as_ref().filter(|_| !is_https) {
@@ -104,6 +113,7 @@ impl SiteSettings {
                 path,
                 platform: stated.flatten(),
                 reads_files: stated != Some(None),
+                compresses: table.compress.is_none_or(|it| it.value),
             })
         });
         let origin = OriginSettings::new(table, document, report).map(|it| Self::Origin(it.into()));

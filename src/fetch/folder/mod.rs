@@ -1,35 +1,44 @@
 //! A folder as an origin: opens the files that a decision asks for, and answers with one.
 //!
-//! Files are read on the worker's own thread, as nginx does by default. A static site lives in the
-//! page cache, where a hand-off to another thread would cost more than the read.
+//! Files are read on the worker's own thread, as nginx does by default, and then kept in the store.
+//! The disk is asked on each request whether one has changed or, under load, once in each moment.
 
-mod file;
+mod body;
+mod respond;
+mod stored;
 mod validators;
 
 use std::cell::OnceCell;
 use std::ffi::OsStr;
+use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use arc_swap::ArcSwapOption;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
-use http::request::Parts;
-use http::{Response, StatusCode};
+use http::StatusCode;
 
-pub(super) use self::file::FileBody;
-use self::file::OpenFile;
-use self::validators::Remembered;
-use super::body::Body;
+use self::body::Content;
+pub(super) use self::body::FileBody;
+pub(crate) use self::respond::Packing;
+pub(super) use self::stored::Stored;
+use self::validators::Version;
 use super::descriptor::Descriptor;
 use super::failure::Failure;
-use crate::message::accepts;
-use crate::pattern::path::PACKINGS;
+use super::store::Store;
+use crate::pattern::path::Buffer;
 use crate::policy::hosting::lookup::{self, Page};
 
-type Entry = lookup::Entry<OpenFile>;
+const MOMENTS_A_SECOND: u64 = 100;
+/// So many requests in each moment ask the disk, and see a change at once.
+const EXACT: u64 = 16;
+
+type Entry = lookup::Entry<SiteFile>;
 /// Opens a name in the folder.
 type Find<'a> = &'a dyn Fn(&[u8]) -> Result<Entry, Failure>;
 
@@ -38,7 +47,24 @@ pub(crate) struct Folder {
     pub(crate) path: PathBuf,
     /// What `path` led to last.
     opened: ArcSwapOption<Opened>,
-    validators: Remembered,
+    store: Arc<Store>,
+    /// Starts its keys in the store.
+    id: u64,
+    epoch: Instant,
+    /// The present moment's number, times 256, and how many requests it has had.
+    recent: AtomicU64,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Moment {
+    number: u64,
+    /// What the disk has said in this moment is taken to hold for the rest of it.
+    is_busy: bool,
+}
+
+pub(crate) struct SiteFile {
+    stored: Arc<Stored>,
+    content: Content,
 }
 
 #[derive(Debug)]
@@ -46,81 +72,148 @@ struct Opened {
     root: Dir,
     /// Its device and inode.
     identity: (u64, u64),
+    /// The moment in which the path last led here.
+    confirmed: AtomicU64,
     _descriptor: Descriptor,
 }
 
-/// An open file, and the version of the folder that it is in.
-pub(crate) struct Found(Page<OpenFile>, Arc<Opened>);
+/// A page, and the version of the folder that it is in.
+pub(crate) struct Found {
+    page: Page<SiteFile>,
+    root: Arc<Opened>,
+    moment: Moment,
+}
 
 impl Folder {
-    pub(crate) fn new(path: PathBuf) -> Self {
-        Self { path, opened: ArcSwapOption::empty(), validators: Remembered::new() }
+    pub(crate) fn new(path: PathBuf, store: Arc<Store>) -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        let (id, epoch, recent) = (MADE.fetch_add(1, Relaxed), Instant::now(), AtomicU64::new(0));
+        Self { path, opened: ArcSwapOption::empty(), store, id, epoch, recent }
     }
 
     /// Lets `choose` pick a page from one version of the folder. If it looks up no name, the folder
     /// is not touched.
     pub(crate) fn look(
         &self,
-        choose: impl FnOnce(Find<'_>) -> Result<Option<Page<OpenFile>>, Failure>,
+        choose: impl FnOnce(Find<'_>) -> Result<Option<Page<SiteFile>>, Failure>,
     ) -> Result<Option<Found>, Failure> {
-        let opened = OnceCell::new();
+        let (opened, moment) = (OnceCell::new(), self.moment());
         let page = choose(&|name| {
-            let opened = match opened.get() {
-                Some(opened) => opened,
-                None => {
-                    self.root().map(|it| opened.get_or_init(|| it)).map_err(Failure::Unreadable)?
-                }
+            let root = match opened.get() {
+                Some(root) => root,
+                None => self
+                    .root(moment)
+                    .map(|it| opened.get_or_init(|| it))
+                    .map_err(Failure::Unreadable)?,
             };
-            self.open(&opened.root, name)
+            self.find(root, moment, name)
         })?;
-        Ok(page.zip(opened.into_inner()).map(|(page, opened)| Found(page, opened)))
+        Ok(page.zip(opened.into_inner()).map(|(page, root)| Found { page, root, moment }))
     }
 
-    /// With `may_pack`, a precompressed twin is sent where the client takes it.
-    pub(crate) fn serve(
-        &self,
-        Found(page, opened): Found,
-        request: &Parts,
-        may_pack: bool,
-    ) -> Result<Response<Body>, Failure> {
-        let Page { file: mut found, name, status } = page;
-        if status != StatusCode::OK {
-            return Ok(found.respond_as_error(status, &name));
+    fn moment(&self) -> Moment {
+        let number = 1 + self.epoch.elapsed().as_millis() as u64 * MOMENTS_A_SECOND / 1000;
+        let recent = self.recent.load(Relaxed);
+        let count = if recent >> 8 == number { recent & 0xFF } else { 0 };
+        // Workers may lose each other's counts, which only means a few more looks at the disk.
+        if count < EXACT {
+            self.recent.store(number << 8 | (count + 1), Relaxed);
         }
-        // Its bytes are gzip, and its type is that of what they hold.
-        found.coding = name.ends_with(b".svgz").then_some("gzip");
-        let mut source = None;
-        for (coding, ending) in
-            PACKINGS.into_iter().filter(|it| may_pack && accepts(&request.headers, it.0))
-        {
-            let twin = [&name, ending.as_bytes()].concat();
-            if found.coding.is_none()
-                && let Entry::File(packed) = self.open(&opened.root, &twin)?
-            {
-                (found, source) = (OpenFile { coding: Some(coding), ..packed }, Some(twin));
-            }
-        }
-        let validators =
-            self.validators.of(source.as_ref().unwrap_or(&name), &found.file, &found.metadata);
-        Ok(found.respond(&name, validators.map_err(Failure::Unreadable)?, request))
+        Moment { number, is_busy: count >= EXACT }
     }
 
-    /// The path is looked up for each request, because a deploy may swap the symlink that it is.
-    fn root(&self) -> io::Result<Arc<Opened>> {
+    /// The path is looked up again and again, because a deploy may swap the symlink that it is.
+    fn root(&self, moment: Moment) -> io::Result<Arc<Opened>> {
         let identity = |metadata: std::fs::Metadata| (metadata.dev(), metadata.ino());
-        let present = identity(self.path.metadata()?);
-        if let Some(opened) = self.opened.load_full().filter(|opened| opened.identity == present) {
-            return Ok(opened);
+        if let Some(opened) = self.opened.load_full() {
+            if moment.has_confirmed(&opened.confirmed) {
+                return Ok(opened);
+            } else if opened.identity == identity(self.path.metadata()?) {
+                opened.confirmed.store(moment.number, Relaxed);
+                return Ok(opened);
+            }
         }
         let folder =
             Dir::open_ambient_dir(&self.path, cap_std::ambient_authority())?.into_std_file();
         let (identity, root) = (identity(folder.metadata()?), Dir::from_std_file(folder));
-        let opened = Arc::new(Opened { root, identity, _descriptor: Descriptor::new() });
+        let opened = Arc::new(Opened {
+            root,
+            identity,
+            confirmed: moment.number.into(),
+            _descriptor: Descriptor::new(),
+        });
         self.opened.store(Some(Arc::clone(&opened)));
         Ok(opened)
     }
 
-    fn open(&self, root: &Dir, name: &[u8]) -> Result<Entry, Failure> {
+    fn find(
+        &self,
+        Opened { root, .. }: &Opened,
+        moment: Moment,
+        name: &[u8],
+    ) -> Result<Entry, Failure> {
+        let mut key = Buffer::from_slice(&self.id.to_le_bytes());
+        key.extend_from_slice(name);
+        let last = self.store.get(&key);
+        if let Some((stored, body)) = last.as_ref().and_then(|it| Some((it, it.body.as_ref()?))) {
+            // The same inode as one that was opened safely needs no second check of where it is.
+            let on_disk = || {
+                rustix::fs::statat(root, OsStr::from_bytes(name), rustix::fs::AtFlags::empty()).ok()
+            };
+            let is_confirmed = moment.has_confirmed(&stored.confirmed);
+            if is_confirmed
+                || stored
+                    .version
+                    .is_some_and(|it| Some(it) == on_disk().as_ref().map(Version::of_stat))
+            {
+                if !is_confirmed {
+                    stored.confirmed.store(moment.number, Relaxed);
+                }
+                self.store.hits.inc();
+                return Ok(Entry::File(SiteFile {
+                    content: Content::Memory(body.clone()),
+                    stored: Arc::clone(stored),
+                }));
+            }
+        }
+        let (file, metadata) = match self.open(root, name)? {
+            lookup::Entry::File(opened) => opened,
+            other => {
+                last.inspect(|_| self.store.remove(&key));
+                return Ok(if matches!(other, lookup::Entry::Folder) {
+                    Entry::Folder
+                } else {
+                    Entry::Missing
+                });
+            }
+        };
+        self.store.misses.inc();
+        let is_current = |it: &Arc<Stored>| {
+            it.version == Some(Version::of(&metadata))
+                && !Stored::is_keepable(it.length, &self.store)
+        };
+        let stored = match last.clone().filter(is_current) {
+            Some(stored) => stored,
+            None => {
+                let stored = Arc::new(
+                    Stored::read(name, &file, &metadata, last.as_deref(), &self.store)
+                        .map_err(Failure::Unreadable)?,
+                );
+                stored.confirmed.store(moment.number, Relaxed);
+                self.store.insert(&key, Arc::clone(&stored));
+                stored
+            }
+        };
+        let written = metadata.modified().map_err(Failure::Unreadable)?;
+        let content = stored.body.clone().map_or_else(
+            || Content::Disk { file, written, _descriptor: Descriptor::new() },
+            Content::Memory,
+        );
+        Ok(Entry::File(SiteFile { stored, content }))
+    }
+
+    fn open(&self, root: &Dir, name: &[u8]) -> Result<lookup::Entry<(File, Metadata)>, Failure> {
+        use lookup::Entry;
         let name = Path::new(OsStr::from_bytes(name));
         let mut options = OpenOptions::new();
         // Opening a named pipe would otherwise wait for a writer.
@@ -130,10 +223,9 @@ impl Folder {
             None => root.open_with(self.resolve(name)?, &options),
             Some(_) => Err(error),
         });
-        let found = opened.and_then(|file| OpenFile::new(file.into_std()));
-        match found {
-            Ok(found) if found.metadata.is_file() => Ok(Entry::File(found)),
-            Ok(found) if found.metadata.is_dir() => Ok(Entry::Folder),
+        match opened.map(|it| it.into_std()).and_then(|file| Ok((file.metadata()?, file))) {
+            Ok((metadata, file)) if metadata.is_file() => Ok(Entry::File((file, metadata))),
+            Ok((metadata, _)) if metadata.is_dir() => Ok(Entry::Folder),
             Ok(_) => Ok(Entry::Missing),
             Err(error) => match rustix::io::Errno::from_io_error(&error) {
                 Some(rustix::io::Errno::LOOP | rustix::io::Errno::NXIO) | None => {
@@ -159,5 +251,11 @@ impl Folder {
         let real = self.path.join(name).canonicalize()?;
         let inside = real.strip_prefix(self.path.canonicalize()?).map_err(io::Error::other)?;
         Ok(Path::new(".").join(inside))
+    }
+}
+
+impl Moment {
+    fn has_confirmed(self, confirmed: &AtomicU64) -> bool {
+        self.is_busy && confirmed.load(Relaxed) == self.number
     }
 }

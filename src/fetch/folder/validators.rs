@@ -7,83 +7,75 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use http::HeaderValue;
-use quick_cache::sync::Cache;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::message::conditions::Validators;
 
 /// Up to this size an ETag is a hash of the content, so replicas agree whatever the files' times.
-const LARGEST_HASHED: u64 = 8 << 20;
+pub(super) const LARGEST_HASHED: u64 = 8 << 20;
 /// A file system's clock may not have moved between two writes this close: one that keeps
 /// fractions of a second, and one that does not.
 const CLOCK_TICKS: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(2)];
-/// Files whose validators are remembered, for each folder.
-const REMEMBERED: usize = 50_000;
-
-#[derive(Debug, Clone)]
-struct Entry {
-    validators: Validators,
-    /// `None` if the file could still change without this changing.
-    version: Option<Version>,
-}
-
 /// All that `stat` can tell two versions of a file apart by.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Version {
+pub(super) struct Version {
     file: (u64, u64),
     length: u64,
     changed: (i64, i64),
 }
 
-/// The validators last sent for each name, so that a file is hashed once.
-#[derive(Debug)]
-pub(super) struct Remembered(Cache<Box<[u8]>, Entry>);
-
-impl Remembered {
-    pub(super) fn new() -> Self {
-        let options = quick_cache::OptionsBuilder::new()
-            .estimated_items_capacity(REMEMBERED)
-            .weight_capacity(REMEMBERED as u64)
-            .shards(1)
-            .build()
-            .expect("both capacities are given");
-        let (weighter, hasher, lifecycle) = Default::default();
-        Self(Cache::with_options(options, weighter, hasher, lifecycle))
-    }
-
-    pub(super) fn of(
-        &self,
-        name: &[u8],
-        file: &File,
-        metadata: &Metadata,
-    ) -> io::Result<Validators> {
-        let version = Version {
+impl Version {
+    pub(super) fn of(metadata: &Metadata) -> Self {
+        Self {
             file: (metadata.dev(), metadata.ino()),
             length: metadata.len(),
             changed: (metadata.ctime(), metadata.ctime_nsec()),
-        };
-        let last = match self.0.get(name) {
-            Some(last) if last.version == Some(version) => return Ok(last.validators),
-            last => last.map(|last| last.validators),
-        };
-        let now = SystemTime::now();
+        }
+    }
+
+    /// The fields' types differ from one platform to another.
+    #[allow(clippy::unnecessary_cast)]
+    pub(super) fn of_stat(stat: &rustix::fs::Stat) -> Self {
+        Self {
+            file: (stat.st_dev as u64, stat.st_ino as u64),
+            length: stat.st_size as u64,
+            changed: (stat.st_ctime as i64, stat.st_ctime_nsec as i64),
+        }
+    }
+
+    /// `None` if the file could still change without its version changing.
+    pub(super) fn if_settled(metadata: &Metadata) -> Option<Self> {
         let changed = at(metadata.ctime()) + Duration::from_nanos(metadata.ctime_nsec() as u64);
         let tick = CLOCK_TICKS[usize::from(metadata.ctime_nsec() == 0)];
-        let etag = HeaderValue::try_from(etag(file, metadata)?).map_err(io::Error::other)?;
-        // A date in the future would keep every later change from being seen (RFC 9110 8.8.2.1).
-        let modified = Some(at(metadata.mtime())).filter(|time| *time <= now);
-        let modified = modified.max(Some(at(metadata.ctime())));
-        let validators = Validators {
-            is_date_shared: last.is_some_and(|last| {
-                last.modified == modified && (last.is_date_shared || last.etag != etag)
-            }),
-            etag,
-            modified,
-        };
-        let version = now.duration_since(changed).map_or(true, |age| age > tick).then_some(version);
-        self.0.insert(name.into(), Entry { validators: validators.clone(), version });
-        Ok(validators)
+        changed.elapsed().map_or(true, |age| age > tick).then(|| Self::of(metadata))
     }
+}
+
+/// `body` is the file's, if that is in memory, and `last` what was last sent under its name.
+pub(super) fn of(
+    file: &File,
+    metadata: &Metadata,
+    body: Option<&[u8]>,
+    last: Option<&Validators>,
+) -> io::Result<Validators> {
+    let etag = match body {
+        Some(body) => Validators::of_content(body).etag,
+        None => HeaderValue::try_from(etag(file, metadata)?).map_err(io::Error::other)?,
+    };
+    // A date in the future would keep every later change from being seen (RFC 9110 8.8.2.1).
+    let modified = Some(at(metadata.mtime())).filter(|time| *time <= SystemTime::now());
+    let modified = modified.max(Some(at(metadata.ctime())));
+    let is_date_shared = last.is_some_and(|last| {
+        last.modified == modified && (last.is_date_shared || last.etag != etag)
+    });
+    Ok(Validators { etag, modified, is_date_shared })
+}
+
+/// The ETag of a packed form. It is weak, as a denser form may take that one's place.
+pub(super) fn weak(etag: &HeaderValue, ending: &str) -> HeaderValue {
+    let opaque = etag.as_bytes().strip_suffix(b"\"").unwrap_or_default();
+    HeaderValue::try_from([b"W/", opaque, ending.as_bytes(), b"\""].concat())
+        .expect("its parts are valid")
 }
 
 fn at(second: i64) -> SystemTime {

@@ -19,6 +19,7 @@ use quick_cache::sync::{Cache, DefaultLifecycle};
 use self::reading::Reading;
 use super::body::ResponseBody;
 use crate::message::answer;
+use crate::message::tally::Tally;
 use crate::policy::Policy;
 use crate::policy::decision::{Decision, SiteFile};
 use crate::policy::hosting::folder::SiteFolder;
@@ -30,10 +31,12 @@ use crate::policy::visit::{Scheme, Visit};
 pub(crate) struct Memory {
     robots: Remembered<Arc<robots::Joined>>,
     sitemaps: Remembered<Arc<sitemaps::Filtered>>,
-    /// The targets that are known to be sitemaps.
-    named: Remembered<()>,
-    /// A large sitemap is held whole while it is filtered, so only two are at a time.
-    turns: Arc<async_lock::Semaphore>,
+    /// Whether a target is a sitemap, where that is known.
+    named: Remembered<bool>,
+    /// A sitemap is held whole while it is filtered, so only two small ones and two large ones are at a time.
+    turns: [Arc<async_lock::Semaphore>; 2],
+    /// The bytes of the sitemaps that are remembered or on their way to clients.
+    held: Tally,
 }
 
 /// A site's name, and what is remembered of it. Each value comes with its size.
@@ -53,6 +56,7 @@ pub(crate) struct Job {
     /// The scheme and host that were asked for.
     pub(crate) base: String,
     target: String,
+    takes_gzip: bool,
     /// The client's request, where another is sent in its place.
     asked: Option<Parts>,
     /// The result that the origin is asked to confirm.
@@ -90,7 +94,8 @@ impl Default for Memory {
             robots: remembered(32),
             sitemaps: remembered(128),
             named: remembered(16),
-            turns: Arc::new(async_lock::Semaphore::new(2)),
+            turns: [(); 2].map(|()| Arc::new(async_lock::Semaphore::new(2))),
+            held: Tally::default(),
         }
     }
 }
@@ -120,6 +125,7 @@ impl Job {
             folder: folder.cloned(),
             base: format!("{scheme}://{}", visit.host.to_ascii_lowercase()),
             target: visit.target.as_sent().into_owned(),
+            takes_gzip: false,
             asked: None,
             held: None,
             faults: Vec::new(),
@@ -163,7 +169,11 @@ impl<B: Body<Data = Bytes>> Work<B> {
             SiteFile::Sitemap => self.filtering.poll(job, &mut self.reading, cx).map(|sent| {
                 sent.unwrap_or_else(|broken| {
                     job.faults.push(format!("{}: {broken}", job.target));
-                    answer::plain(StatusCode::BAD_GATEWAY).map(ResponseBody::own)
+                    answer::plain(match broken {
+                        reading::Broken::Cut => StatusCode::BAD_GATEWAY,
+                        reading::Broken::Crowded => StatusCode::SERVICE_UNAVAILABLE,
+                    })
+                    .map(ResponseBody::own)
                 })
             }),
         });

@@ -12,8 +12,12 @@ use http_body::Body;
 const TURN: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
-#[error("its body was cut short")]
-pub(super) struct Broken;
+pub(super) enum Broken {
+    #[error("its body was cut short")]
+    Cut,
+    #[error("there is no room to filter it while other clients are slow to take theirs")]
+    Crowded,
+}
 
 pub(super) struct Reading<B> {
     pub(super) status: StatusCode,
@@ -47,9 +51,9 @@ impl<B: Body<Data = Bytes>> Reading<B> {
                 return Poll::Pending;
             }
             match ready!(body.as_mut().poll_frame(cx)) {
-                Some(frame) => self
-                    .bytes
-                    .extend_from_slice(&frame.map_err(|_| Broken)?.into_data().unwrap_or_default()),
+                Some(frame) => self.bytes.extend_from_slice(
+                    &frame.map_err(|_| Broken::Cut)?.into_data().unwrap_or_default(),
+                ),
                 None => self.rest = None,
             }
         }

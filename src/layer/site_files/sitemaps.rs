@@ -1,6 +1,6 @@
 //! Serves a sitemap without the URLs that the policy keeps out of search.
 //!
-//! A known sitemap is asked for whole and unconditionally. Any other XML response is looked at as it
+//! What is or may be a sitemap is asked for whole and unconditionally. Any other XML response is looked at as it
 //! passes, so that an index's child is filtered even if nobody has fetched the index since a restart.
 
 use std::io::Write;
@@ -37,13 +37,15 @@ use crate::sitemap::{self, LARGEST_FILE};
 const START: usize = 8 << 10;
 /// Up to this much is read without waiting for a turn.
 const SMALL: usize = 256 << 10;
+/// More than is remembered, so only stalled clients can hold this much.
+const MOST_HELD: usize = 160 << 20;
 
 #[derive(Debug)]
 pub(super) struct Filtered {
     under: Under,
     source: u128,
     source_etag: Option<HeaderValue>,
-    /// The site's, less those that were about its own bytes or about one client.
+    /// Those of the site's that a 304 may leave out, and that are the same for every client.
     fields: HeaderMap,
     body: Bytes,
     validators: Validators,
@@ -69,9 +71,6 @@ pub(super) struct Filtering {
     working: Option<oneshot::Receiver<(Arc<Filtered>, Option<String>)>>,
 }
 
-/// The start of a sitemap that is too large. It keeps its turn until it has been sent.
-struct Held(Vec<u8>, #[expect(dead_code)] Option<SemaphoreGuardArc>);
-
 pub(super) fn may_be_one<B>(response: &Response<B>, target: &str) -> bool {
     let kind = response
         .headers()
@@ -88,21 +87,24 @@ fn is_xml(target: &str) -> bool {
 
 impl Job {
     /// Whether the site's robots.txt is to be fetched first, as its bans count too.
-    pub(crate) fn needs_robots(&mut self) -> bool {
-        self.policy.sites[self.site].keeps_robots
-            && (self.is_named() || is_xml(&self.target) && self.last_robots().is_none())
+    pub(crate) fn needs_robots(&self) -> bool {
+        self.policy.sites[self.site].keeps_robots && self.is_likely()
     }
 
     pub(super) fn prepare_sitemap(&mut self, request: &mut Parts) {
-        if !answer::is_read(&request.method) || !self.is_named() {
+        let is_named = self.is_likely();
+        if !answer::is_read(&request.method) || !is_named && !is_xml(&self.target) {
+            return;
+        }
+        self.takes_gzip = message::weights(&request.headers, ["gzip"]) != [0];
+        let coding = if self.takes_gzip { "gzip" } else { "identity" };
+        request.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(coding));
+        if !is_named {
             return;
         }
         self.asked = Some(request.clone());
-        let (fields, takes_gzip) = (&mut request.headers, self.takes_gzip());
-        fields.retain(|name, _| {
-            name != RANGE && name != ACCEPT_ENCODING && !name.as_str().starts_with("if-")
-        });
-        fields.extend(takes_gzip.then_some((ACCEPT_ENCODING, HeaderValue::from_static("gzip"))));
+        let fields = &mut request.headers;
+        fields.retain(|name, _| name != RANGE && !name.as_str().starts_with("if-"));
         self.held = self.remembered().filter(|it| it.source_etag.is_some());
         fields.extend(
             self.held
@@ -117,6 +119,14 @@ impl Job {
         note(&self.memory, &self.policy.sites[self.site].name, url);
     }
 
+    /// An `.xml` counts until it has turned out to be something else.
+    fn is_likely(&self) -> bool {
+        let in_query = split_target(&self.target).1.is_some_and(|query| query.contains("sitemap"));
+        self.is_named()
+            || (is_xml(&self.target) || in_query)
+                && !self.memory.named.contains_key(&self.key(self.target.clone()))
+    }
+
     fn is_named(&self) -> bool {
         let lines =
             self.policy.sites[self.site].robots.iter().flat_map(|robots| robots.file.lines());
@@ -125,15 +135,11 @@ impl Job {
             .filter_map(|line| Address::parse(line.strip_prefix("Sitemap: ")?));
         is_xml(&self.target) && self.target.contains("sitemap")
             || listed.any(|it| it.target == self.target)
-            || self.memory.named.contains_key(&self.key(self.target.clone()))
-    }
-
-    fn takes_gzip(&self) -> bool {
-        self.asked.as_ref().is_some_and(|it| message::accepts(&it.headers, "gzip"))
+            || self.memory.named.get(&self.key(self.target.clone())).is_some_and(|it| it.0)
     }
 
     fn sitemap_key(&self) -> (Arc<str>, String) {
-        self.key(format!("{} {}{}", self.takes_gzip(), self.base, self.target))
+        self.key(format!("{} {}{}", self.takes_gzip, self.base, self.target))
     }
 
     fn under(&mut self) -> Under {
@@ -178,8 +184,10 @@ impl Job {
             let source_etag =
                 fields.get(ETAG).filter(|it| !it.as_bytes().starts_with(b"W/")).cloned();
             fields.retain(|name, _| {
-                !is_about_bytes(name.as_str())
-                    && !matches!(name.as_str(), "set-cookie" | "date" | "age")
+                let name = name.as_str();
+                !is_about_bytes(name)
+                    && (name.starts_with("content-")
+                        || matches!(name, "x-robots-tag" | "link" | "cache-control" | "vary"))
             });
             let (size, validators) = (body.len(), Validators::of_content(&body));
             let result = Arc::new(Filtered {
@@ -187,7 +195,7 @@ impl Job {
                 source,
                 source_etag,
                 fields,
-                body: body.into_boxed_slice().into(),
+                body: memory.held.hold(body),
                 validators,
             });
             memory.sitemaps.insert(key, (Arc::clone(&result), size + 4096));
@@ -197,12 +205,14 @@ impl Job {
         result
     }
 
-    /// `fresh` are the fields of the site's response to this very request.
-    fn send<B>(&self, result: &Filtered, mut fresh: HeaderMap) -> Response<ResponseBody<B>> {
+    /// `reading` is the site's response to this very request.
+    fn send<B>(&self, result: &Filtered, reading: &mut Reading<B>) -> Response<ResponseBody<B>> {
         let mut response = Response::new(result.body.clone());
-        fresh.retain(|name, _| !is_about_bytes(name.as_str()));
-        *response.headers_mut() = result.fields.clone();
-        response.headers_mut().extend(fresh);
+        if reading.status == StatusCode::NOT_MODIFIED {
+            *response.headers_mut() = result.fields.clone();
+        }
+        reading.fields.retain(|name, _| !is_about_bytes(name.as_str()));
+        response.headers_mut().extend(std::mem::take(&mut reading.fields));
         response.headers_mut().extend([
             (ETAG, result.validators.etag.clone()),
             (CONTENT_LENGTH, result.body.len().into()),
@@ -240,7 +250,7 @@ impl Filtering {
     ) -> Poll<Result<Response<ResponseBody<B>>, Broken>> {
         if let Some(held) = job.held.as_ref().filter(|_| reading.status == StatusCode::NOT_MODIFIED)
         {
-            return Poll::Ready(Ok(job.send(held, std::mem::take(&mut reading.fields))));
+            return Poll::Ready(Ok(job.send(held, reading)));
         }
         if self.working.is_none() {
             if !ready!(self.poll_whole(job, reading, cx))? {
@@ -252,20 +262,20 @@ impl Filtering {
                     && last.source_etag.iter().all(|it| reading.fields.get(ETAG) == Some(it))
             };
             if job.remembered().filter(is_same).is_none() {
-                ready!(self.poll_turn(job, cx));
+                ready!(self.poll_turn(job, false, cx))?;
             }
             // Another request may have done the work while this one waited.
             if let Some(last) = job.remembered().filter(is_same) {
-                return Poll::Ready(Ok(job.send(&last, std::mem::take(&mut reading.fields))));
+                return Poll::Ready(Ok(job.send(&last, reading)));
             }
             self.working = Some(job.filter(reading, source, self.turn.take()));
         }
         let Some(working) = &mut self.working else { return Poll::Pending };
-        let (result, fault) = ready!(Pin::new(working).poll(cx)).map_err(|_| Broken)?;
+        let (result, fault) = ready!(Pin::new(working).poll(cx)).map_err(|_| Broken::Crowded)?;
         job.faults.extend(
             fault.map(|fault| format!("the sitemap {} passes unfiltered: {fault}", job.target)),
         );
-        Poll::Ready(Ok(job.send(&result, std::mem::take(&mut reading.fields))))
+        Poll::Ready(Ok(job.send(&result, reading)))
     }
 
     /// Reads the body whole, unless it is no sitemap or too large.
@@ -282,8 +292,9 @@ impl Filtering {
             ready!(reading.poll_past(START, cx))?;
             let mut start = Vec::new();
             drop(message::gzip::unpack(&reading.bytes, START, &mut start));
-            let is_expected = job.asked.is_some() && is_xml(&job.target);
-            if !sitemap::starts_as_one(&start) && !is_expected {
+            let is_named = job.is_named();
+            if !(sitemap::starts_as_one(&start) || is_named && is_xml(&job.target)) {
+                job.memory.named.insert(job.key(job.target.clone()), (is_named, 0));
                 return Poll::Ready(Ok(false));
             }
             job.note_sitemap(&job.target);
@@ -296,7 +307,7 @@ impl Filtering {
         if length.is_none_or(|length| length <= LARGEST_FILE) {
             ready!(reading.poll_past(SMALL, cx))?;
             if reading.rest.is_some() {
-                ready!(self.poll_turn(job, cx));
+                ready!(self.poll_turn(job, true, cx))?;
                 reading
                     .bytes
                     .reserve_exact(length.unwrap_or(0).saturating_sub(reading.bytes.len()));
@@ -309,17 +320,28 @@ impl Filtering {
         Poll::Ready(Ok(reading.rest.is_none()))
     }
 
-    fn poll_turn(&mut self, job: &Job, cx: &mut Context<'_>) -> Poll<()> {
+    fn poll_turn(
+        &mut self,
+        job: &Job,
+        is_large: bool,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Broken>> {
         if self.turn.is_none() {
-            let queued =
-                self.queued.get_or_insert_with(|| Box::pin(job.memory.turns.acquire_arc()));
+            let queued = self.queued.get_or_insert_with(|| {
+                Box::pin(job.memory.turns[usize::from(is_large)].acquire_arc())
+            });
             self.turn = Some(ready!(queued.as_mut().poll(cx)));
         }
-        Poll::Ready(())
+        Poll::Ready(if is_large && job.memory.held.total() > MOST_HELD {
+            Err(Broken::Crowded)
+        } else {
+            Ok(())
+        })
     }
 
     fn unchanged<B>(&mut self, job: &Job, reading: &mut Reading<B>) -> Response<ResponseBody<B>> {
-        let start = Bytes::from_owner(Held(std::mem::take(&mut reading.bytes), self.turn.take()));
+        let start = job.memory.held.hold(std::mem::take(&mut reading.bytes));
+        self.turn = None;
         let mut response = Response::new(ResponseBody::resumed(start, reading.rest.take()));
         (*response.status_mut(), *response.headers_mut()) =
             (reading.status, std::mem::take(&mut reading.fields));
@@ -331,12 +353,6 @@ impl Filtering {
                 .conditional(response, &Validators { etag, modified: None, is_date_shared: false }),
             None => response,
         }
-    }
-}
-
-impl AsRef<[u8]> for Held {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
     }
 }
 
@@ -374,7 +390,7 @@ fn filtered(
 fn note(memory: &super::Memory, site: &Arc<str>, url: &str) {
     Address::parse(url)
         .into_iter()
-        .for_each(|it| memory.named.insert((Arc::clone(site), it.target), ((), 0)));
+        .for_each(|it| memory.named.insert((Arc::clone(site), it.target), (true, 0)));
 }
 
 fn is_about_bytes(name: &str) -> bool {

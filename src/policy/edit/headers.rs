@@ -1,6 +1,6 @@
 //! What `header` entries and a platform's `_headers` do to a response.
 
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode};
 use smallvec::SmallVec;
 
@@ -66,10 +66,21 @@ impl Decision {
         self.edits_of(&self.header_rules(status, fields)).collect()
     }
 
-    /// Whether the file is said to be packed already, so that no twin may stand in for it.
-    pub(crate) fn sets_encoding(&self) -> bool {
-        let rules = self.rules.others.iter().flat_map(|rule| &rule.effect.fields);
-        self.edits_of(&[]).chain(rules).any(|edit| edit.name == CONTENT_ENCODING)
+    /// Whether a file must go out as it is: it is said to be packed already, or is `no-transform`.
+    pub(crate) fn forbids_packing(&self, content_type: &'static str) -> bool {
+        if self.rules.others.is_empty() && self.platform_edits.is_empty() {
+            return false;
+        }
+        let is_typed = self.rules.others.iter().any(|rule| !rule.effect.types.is_empty());
+        let fields = is_typed
+            .then(|| (CONTENT_TYPE, http::HeaderValue::from_static(content_type)))
+            .into_iter()
+            .collect();
+        self.edits_of(&self.header_rules(StatusCode::OK, &fields)).any(|edit| match edit.name {
+            CONTENT_ENCODING => true,
+            CACHE_CONTROL => fields::forbids_transforming(&edit.values),
+            _ => false,
+        })
     }
 
     fn edits_of<'a>(&'a self, rules: &[&'a TagRule]) -> impl Iterator<Item = &'a FieldEdit> {

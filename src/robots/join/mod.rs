@@ -66,11 +66,21 @@ struct Reading {
     is_partial: bool,
 }
 
+/// Ways to write the result, each shorter than the one before.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Form {
+    /// Each crawler has one whole group, which even the simplest parser reads right.
+    Copied,
+    /// Crawlers share the site's groups, and merge them with their own (RFC 9309 2.2.1).
+    Shared,
+    /// The same, whatever that does to the allows.
+    Terse,
+}
+
 struct Joiner<'a, S> {
     site: &'a SiteFile<'a>,
     policy: &'a Additions<'a, S>,
-    /// Spare the room that copies of the site's groups take: crawlers merge groups of one name.
-    is_compact: bool,
+    form: Form,
     readings: HashMap<Sources<'a>, Arc<Reading>>,
     steps_left: usize,
     copies_left: usize,
@@ -79,26 +89,30 @@ struct Joiner<'a, S> {
 
 pub(crate) fn join<S>(site: &[u8], policy: &Additions<'_, S>) -> Result<Joined, TooComplex> {
     let site = SiteFile::parse(site);
-    let attempt = |is_compact| Joiner::new(&site, policy, is_compact).run();
     let fits = |joined: &Joined| joined.text.as_ref().is_none_or(|text| text.len() <= LARGEST_FILE);
-    let mut joined = attempt(false)?;
-    if !fits(&joined) {
-        joined = attempt(true)?;
+    let attempt = |form| Joiner::new(&site, policy, form).run();
+    if let Some(joined) =
+        [Form::Copied, Form::Shared].into_iter().find_map(|form| attempt(form).ok().filter(fits))
+    {
+        return Ok(joined);
     }
-    if !fits(&joined) {
-        joined.fault =
-            Some("joined with the policy it is over 500 KiB, so crawlers miss its last lines");
-    }
-    Ok(joined)
+    let joined = attempt(Form::Terse)?;
+    let fault = match fits(&joined) {
+        true => {
+            "joined with the policy it fits in 500 KiB only if some allows lose to the policy's bans"
+        }
+        false => "joined with the policy it is over 500 KiB, so crawlers miss its last lines",
+    };
+    Ok(Joined { fault: Some(fault), ..joined })
 }
 
 impl<'a, S> Joiner<'a, S> {
-    fn new(site: &'a SiteFile<'a>, policy: &'a Additions<'a, S>, is_compact: bool) -> Self {
+    fn new(site: &'a SiteFile<'a>, policy: &'a Additions<'a, S>, form: Form) -> Self {
         let (steps_left, copies_left) = (MOST_STEPS, MOST_STEPS / 4);
         Self {
             site,
             policy,
-            is_compact,
+            form,
             readings: HashMap::default(),
             steps_left,
             copies_left,
@@ -110,7 +124,7 @@ impl<'a, S> Joiner<'a, S> {
         let (site, policy) = (self.site, self.policy);
         let mut edits = Edits {
             drops_sitemaps: policy.drops_sitemaps,
-            is_compact: self.is_compact,
+            is_compact: self.form > Form::Copied,
             ..Edits::default()
         };
         let mut groups: Vec<Group<From>> = Vec::new();
@@ -129,6 +143,7 @@ impl<'a, S> Joiner<'a, S> {
                 None => reading.is_sites,
             };
             if !is_right {
+                self.spend(reading.lines.len())?;
                 if !reading.is_partial {
                     edits.replaced.insert(lower.clone());
                 } else if !is_named {
@@ -215,23 +230,33 @@ impl<'a, S> Joiner<'a, S> {
             return Ok(Arc::clone(reading));
         }
         let (sites, own) = (self.site.rules(runs), own());
-        self.copies_left =
-            self.copies_left.checked_sub(sites.len() + own.len()).ok_or(TooComplex)?;
+        let sites_lines: Vec<_> = self.site.other_lines(runs).collect();
+        self.spend(sites.len() + sites_lines.len() + own.len())?;
+        let opened: Vec<_> = sites
+            .iter()
+            .filter(|it| lifted.contains(&it.source))
+            .map(|it| it.pattern.clone())
+            .collect();
         let sites: Vec<_> = sites
             .iter()
             .filter(|it| !lifted.contains(&it.source))
             .map(|it| sourced(it, From::Site))
             .collect();
-        let partial = (self.is_compact && lifted.is_empty())
-            .then(|| rules::merge(&sites, &own, false, &mut self.steps_left))
-            .flatten();
+        let partial = match self.form {
+            Form::Shared if lifted.is_empty() => {
+                rules::merge(&sites, &own, false, &mut self.steps_left)
+            }
+            Form::Terse => {
+                Some([rules::terse(&sites, &own, opened.into_iter()), sites.clone()].concat())
+            }
+            _ => None,
+        };
         let is_partial = partial.is_some();
         let mut merged = partial.or_else(|| rules::merge(&sites, &own, true, &mut self.steps_left)).unwrap_or_else(|| {
             self.joined.fault = Some("some of its allows are left out, as no rule could keep them from cancelling a ban of the policy's");
             rules::cautious(&sites, &own)
         });
         let own_lines = group.map_or(&[][..], |it| &it.lines);
-        let sites_lines: Vec<_> = self.site.other_lines(runs).collect();
         let given: HashSet<_> = sites.iter().map(|it| (it.allow, &it.pattern)).collect();
         let kept: HashSet<_> = merged.iter().map(|it| (it.allow, &it.pattern)).collect();
         let is_sites = lifted.is_empty()
@@ -253,6 +278,10 @@ impl<'a, S> Joiner<'a, S> {
             Arc::new(Reading { rules: Arc::new(Rules::new(merged)), lines, is_sites, is_partial });
         self.readings.insert(sources, Arc::clone(&reading));
         Ok(reading)
+    }
+
+    fn spend(&mut self, copies: usize) -> Result<(), TooComplex> {
+        self.copies_left.checked_sub(copies).map(|left| self.copies_left = left).ok_or(TooComplex)
     }
 
     /// The lines of the site's bans that hide a `must_index` page from `crawler`.

@@ -89,6 +89,30 @@ pub(super) fn cautious(site: &[Line], own: &[Line]) -> Vec<Line> {
         .collect()
 }
 
+/// The fewest lines that keep the policy's bans and open the `lifted` ones, read beside the site's
+/// own lines. The policy's allows may lose to its bans.
+pub(super) fn terse(
+    site: &[Line],
+    own: &[Line],
+    lifted: impl Iterator<Item = Pattern>,
+) -> Vec<Line> {
+    let mut rules: Vec<_> =
+        lifted.map(|pattern| Rule { allow: true, pattern, source: From::Shared }).collect();
+    let longest = site
+        .iter()
+        .chain(&rules)
+        .filter(|it| it.allow)
+        .map(|it| it.pattern.len())
+        .max()
+        .unwrap_or(0);
+    rules.extend(own.iter().map(|rule| {
+        let longer = (!rule.allow && rule.pattern.len() <= longest)
+            .then(|| rule.pattern.lengthened(longest + 1));
+        Rule { pattern: longer.flatten().unwrap_or_else(|| rule.pattern.clone()), ..rule.clone() }
+    }));
+    rules
+}
+
 fn rank(rule: &Line) -> (usize, bool, From) {
     (rule.pattern.len(), rule.allow, rule.source)
 }

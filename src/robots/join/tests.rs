@@ -72,8 +72,13 @@ fn a_joined_file_bans_what_either_source_does() {
         let must_index: Vec<_> =
             rng.bool().then(|| pattern(rng).replace(['*', '$'], "")).into_iter().collect();
         let policy = Additions { file: Some(&own), must_index: &must_index, drops_sitemaps: false };
-        let joined =
-            Joiner::new(&SiteFile::parse(text.as_bytes()), &policy, seed % 3 == 0).run().unwrap();
+        let joined = Joiner::new(
+            &SiteFile::parse(text.as_bytes()),
+            &policy,
+            if seed % 3 == 0 { Form::Shared } else { Form::Copied },
+        )
+        .run()
+        .unwrap();
         let served = joined.text.as_deref().unwrap_or(text.as_bytes());
         let read = RobotsTxt::parse(served, |_| true);
         for _ in 0..40 {

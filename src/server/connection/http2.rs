@@ -5,12 +5,11 @@ use std::convert::Infallible;
 use std::io;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use bytes::Bytes;
+
 use futures_util::FutureExt;
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
@@ -22,6 +21,7 @@ use super::batch::Batched;
 use super::socket::MaySend;
 use super::{Connection, LARGEST_HEAD};
 use crate::fetch::alarm::Alarm;
+use crate::message::tally::Tally;
 use crate::server::request;
 
 /// The least that RFC 9113 6.5.2 recommends.
@@ -46,18 +46,15 @@ pub(in crate::server) struct Multiplexer {
     /// The connection's own task.
     pub(super) waker: Waker,
     /// The bytes in large chunks that h2 has not yet sent.
-    held: Arc<AtomicUsize>,
+    held: Tally,
 }
-
-/// Counts against a connection's budget until h2 drops it.
-struct Charged(Bytes, Arc<AtomicUsize>);
 
 pub(super) async fn serve(
     stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
     client: &Rc<Connection>,
 ) -> io::Result<MaySend> {
     let waker = std::future::poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-    client.activity().multiplexer.get_or_init(|| Multiplexer { waker, held: Arc::default() });
+    client.activity().multiplexer.get_or_init(|| Multiplexer { waker, held: Tally::default() });
     let service = service_fn(|request| {
         request::handle(Rc::clone(client), request).map(|it| Ok::<_, Infallible>(it.response))
     });
@@ -81,7 +78,7 @@ pub(super) async fn serve(
 impl Multiplexer {
     /// The most that a body should read next.
     pub(in crate::server) fn chunk_size(&self) -> usize {
-        if self.held.load(Relaxed) < BUDGET { LARGE_CHUNK } else { SMALL_CHUNK }
+        if self.held.total() < BUDGET { LARGE_CHUNK } else { SMALL_CHUNK }
     }
 
     /// The most to read with an origin's head, while `fetches` are under way. None of them has been
@@ -94,24 +91,11 @@ impl Multiplexer {
         if chunk.len() <= FIRST_READ {
             return chunk;
         }
-        self.held.fetch_add(chunk.len(), Relaxed);
-        Bytes::from_owner(Charged(chunk, Arc::clone(&self.held)))
+        self.held.count(chunk)
     }
 
     pub(super) fn holds_data(&self) -> bool {
-        self.held.load(Relaxed) > 0
-    }
-}
-
-impl AsRef<[u8]> for Charged {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-impl Drop for Charged {
-    fn drop(&mut self) {
-        self.1.fetch_sub(self.0.len(), Relaxed);
+        self.held.total() > 0
     }
 }
 

@@ -12,6 +12,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
+use crate::fetch::Store;
 use crate::policy::Policy;
 use crate::robots::crawlers;
 use crate::server::Shared;
@@ -49,6 +50,7 @@ pub(in crate::server) struct Metrics {
     rules: Mutex<HashSet<Labels<2>>>,
     reloads: Family<[(&'static str, &'static str); 1], Counter>,
     last_reload_passed: Gauge,
+    memory: (Gauge, Arc<Store>),
     policy: Family<Labels<1>, Gauge>,
     certificate_expiry: Family<Labels<1>, Gauge>,
     platform_faults: Family<Labels<1>, Gauge>,
@@ -58,7 +60,7 @@ pub(in crate::server) struct Metrics {
 }
 
 impl Metrics {
-    pub(in crate::server) fn new() -> Self {
+    pub(in crate::server) fn new(store: Arc<Store>) -> Self {
         fn add<M: prometheus_client::registry::Metric + Clone>(
             registry: &mut Registry,
             name: &str,
@@ -71,7 +73,19 @@ impl Metrics {
         let mut registry = Registry::with_prefix("crawlgate");
         let all = &mut registry;
         let histogram: fn() -> Histogram = || Histogram::new(LATENCY_BUCKETS);
+        add(all, "memory_hits", "Files that were found in memory", store.hits.clone());
+        add(all, "memory_misses", "Files that were read from the disk", store.misses.clone());
+        add(
+            all,
+            "memory_evictions",
+            "Files that left memory to make room",
+            store.evictions.clone(),
+        );
         let metrics = Self {
+            memory: (
+                add(all, "memory_bytes", "Files and compressed forms in memory", Gauge::default()),
+                store,
+            ),
             requests: add(all, "requests", "Responses, by site and status", Family::default()),
             rule_hits: add(
                 all,
@@ -211,6 +225,7 @@ impl Metrics {
     pub(in crate::server) fn render(&self, shared: &Shared) -> Result<String, std::fmt::Error> {
         let live = shared.live.load();
         self.follow(&live.policy);
+        self.memory.0.set(self.memory.1.held.total() as i64);
         self.policy.clear();
         self.policy.get_or_create(&[("revision", live.policy.revision().into())]).set(1);
         self.certificate_expiry.clear();

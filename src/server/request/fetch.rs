@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::Context;
 use super::outgoing::OpenRequest;
 use crate::fetch::{
-    Body, Failure, Fetched, Folder, Found, Peer, Remote, Sender, Source, Upload, Via,
+    Body, Failure, Fetched, Folder, Found, Packing, Peer, Remote, Sender, Source, Upload, Via,
 };
 use crate::message::answer;
 use crate::policy::Policy;
@@ -50,10 +50,17 @@ pub(super) async fn fetch(
         return refuse(StatusCode::MISDIRECTED_REQUEST);
     };
     let fetched = match source {
-        Source::Folder(folder) => looked.and_then(|found| {
-            let found = found.ok_or(Failure::Request(StatusCode::NOT_FOUND))?;
-            Ok((folder.serve(*found, head, !context.decision.sets_encoding())?, None))
-        }),
+        Source::Folder(folder, packing) => match looked {
+            Ok(Some(found)) => {
+                let packing = if context.decision.forbids_packing(found.content_type()) {
+                    Packing::None
+                } else {
+                    *packing
+                };
+                folder.serve(*found, head, packing).await.map(|response| (response, None))
+            }
+            other => Err(other.err().unwrap_or(Failure::Request(StatusCode::NOT_FOUND))),
+        },
         Source::Remote(_) if !open.begin_fetch(source.most_at_once(), &context.route).await => {
             return refuse(StatusCode::SERVICE_UNAVAILABLE);
         }

@@ -122,7 +122,7 @@ fn begin(
         }
     };
     let mut looked = Ok(None);
-    if let Some(source @ Source::Folder(folder)) = &route.source
+    if let Some(source @ Source::Folder(folder, _)) = &route.source
         && decision.needs_folder()
     {
         match open.try_begin_fetch(source.most_at_once()) {

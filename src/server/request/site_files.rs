@@ -10,7 +10,7 @@ use url::{Position, Url};
 
 use super::outgoing::OpenRequest;
 use super::{Context, fetch};
-use crate::fetch::{Body, Fetched, Peer, Source, Upload};
+use crate::fetch::{Body, Fetched, Packing, Peer, Source, Upload};
 use crate::layer::ResponseBody;
 use crate::layer::site_files::{Job, Work};
 use crate::message::answer;
@@ -90,12 +90,14 @@ async fn follow(
     }
     let remote = match source {
         Source::Remote(remote) => remote,
-        Source::Folder(folder) => {
-            let found = folder.look(|find| exact_page(&CleanPath::new("/robots.txt"), find));
-            let missing = || Ok(answer::plain(http::StatusCode::NOT_FOUND).map(Body::Memory));
-            return found
-                .and_then(|it| it.map_or_else(missing, |it| folder.serve(it, head, false)))
-                .map_err(|it| it.to_string());
+        Source::Folder(folder, _) => {
+            let sent = match folder.look(|find| exact_page(&CleanPath::new("/robots.txt"), find)) {
+                Ok(Some(found)) => folder.serve(found, head, Packing::None).await,
+                other => {
+                    other.map(|_| answer::plain(http::StatusCode::NOT_FOUND).map(Body::Memory))
+                }
+            };
+            return sent.map_err(|failure| failure.to_string());
         }
     };
     // An HTTP/1.0 client may name no host.

@@ -1,11 +1,12 @@
 //! The sites' origin pools and open folders.
 
+use std::mem::take;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::fetch::{Endpoint, Folder, Pool, Remote, Source};
+use crate::fetch::{Endpoint, Folder, Packing, Pool, Remote, Source, Store};
 use crate::policy::ids::BySite;
 use crate::snapshot::{Content, Snapshot};
 
@@ -17,12 +18,18 @@ pub(in crate::server) struct Sources {
     /// Sites on one endpoint share a pool, so a thousand of them keep no more connections than one.
     /// A site with `origin_connections` has its own, under its name and that number.
     pools: HashMap<(Endpoint, Option<Cap>), Arc<Pool>>,
-    folders: HashMap<(Arc<str>, PathBuf), Arc<Folder>>,
+    folders: HashMap<PathBuf, Arc<Folder>>,
+    pub(in crate::server) store: Arc<Store>,
 }
 
 impl Sources {
     pub(in crate::server) fn new(workers: usize) -> Self {
-        Self { workers, pools: HashMap::default(), folders: HashMap::default() }
+        Self {
+            workers,
+            pools: HashMap::default(),
+            folders: HashMap::default(),
+            store: Arc::new(Store::new(workers)),
+        }
     }
 
     /// Keeps what the snapshot still wants, makes what is new, and lets go of the rest. Returns
@@ -31,25 +38,29 @@ impl Sources {
         &mut self,
         snapshot: &Snapshot,
     ) -> (Option<Source>, BySite<Option<Source>>) {
-        let (workers, mut old) = (self.workers, std::mem::replace(self, Self::new(self.workers)));
-        let mut folder = |site: &Arc<str>, path: &Path| {
-            let kept =
-                self.folders.entry((Arc::clone(site), path.to_owned())).or_insert_with_key(|key| {
-                    old.folders
-                        .remove(key)
-                        .unwrap_or_else(|| Arc::new(Folder::new(path.to_owned())))
-                });
-            Source::Folder(Arc::clone(kept))
+        let (workers, mut old_pools, mut old_folders) =
+            (self.workers, take(&mut self.pools), take(&mut self.folders));
+        self.store.resize(snapshot.server.memory);
+        let mut folder = |path: &Path, packing| {
+            let new = || Arc::new(Folder::new(path.to_owned(), Arc::clone(&self.store)));
+            let kept = self
+                .folders
+                .entry(path.to_owned())
+                .or_insert_with(|| old_folders.remove(path).unwrap_or_else(new));
+            Source::Folder(Arc::clone(kept), packing)
         };
-        let webroot = snapshot.server.acme_webroot.as_ref().map(|path| folder(&"".into(), path));
+        let webroot = snapshot.server.acme_webroot.as_ref().map(|path| folder(path, Packing::None));
         let sites = snapshot.policy.sites.iter().zip(&snapshot.contents);
         let sources = sites.map(|(site, content)| match content {
             Content::Nothing => None,
-            Content::Root(path) => Some(folder(&site.name, path)),
+            Content::Root(root) => Some(folder(
+                &root.path,
+                if root.compresses { Packing::Any } else { Packing::Twins },
+            )),
             Content::Origin(origin, endpoint) => {
                 let cap = origin.connections.map(|most| (Arc::clone(&site.name), most));
                 let pool = self.pools.entry((endpoint.clone(), cap)).or_insert_with_key(|key| {
-                    old.pools.remove(key).unwrap_or_else(|| {
+                    old_pools.remove(key).unwrap_or_else(|| {
                         Arc::new(Pool::new(endpoint.clone(), workers, origin.connections))
                     })
                 });

@@ -94,7 +94,7 @@ fn an_app_answers_for_missing_pages_only() {
     let stand_in = proxy.get("/assets/old.js");
     assert_eq!(
         (stand_in.field("content-type"), stand_in.field("cache-control")),
-        (Some("text/html"), None)
+        (Some("text/html"), Some("no-cache"))
     );
     assert_eq!(proxy.ask("POST /users/7", &["Content-Length: 0"]).status, 405);
 }

@@ -176,6 +176,23 @@ fn no_ban_falls_off_the_end_of_a_large_file() {
     ] {
         assert_eq!(allows(&file, crawler, path), due, "{crawler} at {path}");
     }
+    // Neither a lifted ban nor many allows may push the site's own group out with copies of it.
+    let tangled =
+        site.replace("Disallow: /page-1", "Allow: /pages/1").replacen("/page-00000/", "/$", 1);
+    let file = joined(
+        &tangled,
+        "must_index = '/'\nrobots = [{ crawlers = 'Bingbot', disallow = ['/*?', '/*.pdf$'] }]",
+    );
+    assert!(file.len() <= 500 << 10);
+    for (crawler, path, due) in [
+        ("Bingbot", "/", true),
+        ("Bingbot", "/pages/10000/?a", false),
+        ("Googlebot", "/page-22199/", false),
+        ("Other", "/page-22199/", false),
+        ("Other", "/", false),
+    ] {
+        assert_eq!(allows(&file, crawler, path), due, "{crawler} at {path}");
+    }
     let folder = Folder::with_policy(format!("[site.main]\n{rules}"));
     folder.write("full.txt", site.replace(": /", ":/x"));
     let check = folder.run(&["check", "--policy-only", "--origin-robots", "full.txt"]);

@@ -57,7 +57,10 @@ fn what_is_kept_out_of_search_leaves_every_sitemap() {
     let policy = format!("[site.main]\nroot = 'public'\n{RULES}");
     let (proxy, due) = (Proxy::start_in(folder, &policy), sitemap(KEPT));
 
-    assert_eq!(proxy.get("/posts.xml").text(), due);
+    assert_eq!(
+        proxy.ask("GET /posts.xml", &["Range: bytes=0-", "Accept-Encoding: br"]).text(),
+        due
+    );
     assert!(proxy.get("/maps/all").text().contains("/maps/1"));
     assert_eq!(proxy.get("/maps/1").text(), due);
     assert_eq!(gunzip(&proxy.get("/sitemap.xml.gz").body), due);
@@ -104,17 +107,39 @@ fn an_unchanged_sitemap_is_not_fetched_again_and_keeps_no_cookie() {
         Origin::start(|request| match (request.target.as_str(), request.field("if-none-match")) {
             ("/robots.txt", _) => reply(200, &[], "User-agent: *\nDisallow: /admin/"),
             (_, Some("\"1\"")) => reply(304, &["ETag: \"1\""], ""),
-            _ => reply(200, &["ETag: \"1\"", "Set-Cookie: a=b", "Content-Type: text/xml"], whole()),
+            _ => reply(
+                200,
+                &["ETag: \"1\"", "Set-Cookie: a=b", "X-User: a", "Content-Type: text/xml"],
+                whole(),
+            ),
         });
     let proxy = Proxy::start(&origin.policy(RULES));
     let (first, second) =
         (proxy.ask("GET /sitemap.xml", &["If-None-Match: \"1\""]), proxy.get("/sitemap.xml"));
     assert_eq!((first.text(), second.text()), (&*sitemap(KEPT), &*sitemap(KEPT)));
     assert_eq!(
-        (second.field("set-cookie"), second.field("content-type")),
+        (second.field("set-cookie").or(second.field("x-user")), second.field("content-type")),
         (None, Some("text/xml"))
     );
     assert_eq!(origin.requests().last().unwrap().field("if-none-match"), Some("\"1\""));
+}
+
+#[test]
+fn stalled_clients_hold_up_no_other_sitemap_and_only_so_much_memory() {
+    let large = whole().replace("</urlset>", &format!("{}</urlset>", " ".repeat(45 << 20)));
+    let origin = Origin::start(move |request| {
+        reply(200, &[], if request.target.contains('?') { large.clone() } else { whole() })
+    });
+    let proxy =
+        Proxy::start(&origin.policy(&format!("robots = [{{ disallow = '/admin/' }}]\n{RULES}")));
+    let mut stalled = Vec::new();
+    let statuses = (0..5).map(|nth| {
+        let client = stalled.push_mut(proxy.connect());
+        client.request(&format!("GET /sitemap.xml?{nth}"), &[]);
+        client.head().unwrap().status
+    });
+    assert_eq!(statuses.collect::<Vec<_>>(), [200, 200, 200, 200, 503]);
+    assert_eq!(proxy.get("/sitemap.xml").text(), sitemap(KEPT));
 }
 
 #[test]

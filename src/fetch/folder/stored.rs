@@ -1,0 +1,117 @@
+//! What is remembered of one version of a file: its fields and, if it is small enough, its bytes.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use bytes::Bytes;
+use http::HeaderValue;
+
+use super::validators::{self, LARGEST_HASHED, Version};
+use crate::fetch::store::{Forms, Store};
+use crate::message::conditions::Validators;
+use crate::pattern::{media, path};
+
+/// Below this, the fields that packing adds cost more than it saves.
+const SMALLEST_PACKED: usize = 256;
+
+#[derive(Debug)]
+pub(in crate::fetch) struct Stored {
+    /// `None` if the file could still change without this changing.
+    pub(super) version: Option<Version>,
+    pub(super) length: u64,
+    /// The file's own time, in seconds and nanoseconds.
+    pub(super) written: (i64, i64),
+    pub(super) content_type: &'static str,
+    pub(super) validators: Validators,
+    pub(super) last_modified: Option<HeaderValue>,
+    pub(super) body: Option<Bytes>,
+    /// Where the body is worth packing, with the ETag of each coding.
+    pub(super) forms: Option<(Arc<Forms>, [HeaderValue; 2])>,
+    /// The moment in which the disk last agreed with this.
+    pub(super) confirmed: AtomicU64,
+    /// The moment until which it is taken to have no packed twin.
+    pub(super) twinless_until: AtomicU64,
+}
+
+impl Stored {
+    /// `last` is the version before, if that is remembered.
+    pub(super) fn read(
+        name: &[u8],
+        file: &File,
+        metadata: &Metadata,
+        last: Option<&Self>,
+        store: &Store,
+    ) -> io::Result<Self> {
+        let (length, version) = (metadata.len(), Version::if_settled(metadata));
+        let mut body = None;
+        if Self::is_keepable(length, store) {
+            let mut bytes = Vec::with_capacity(length as usize);
+            file.take(length).read_to_end(&mut bytes)?;
+            // A file that was written to meanwhile may be part old and part new.
+            let is_whole = bytes.len() as u64 == length
+                && Version::of(&file.metadata()?) == Version::of(metadata);
+            body = is_whole.then(|| store.held.hold(bytes));
+        }
+        let validators =
+            validators::of(file, metadata, body.as_deref(), last.map(|it| &it.validators))?;
+        let content_type = content_type(name);
+        // A deploy often writes the same bytes again, and what was packed of them still holds.
+        let same = last.filter(|it| body.is_some() && it.body == body);
+        let body = same.map_or(body, |it| it.body.clone());
+        let packable = body.as_ref().filter(|it| {
+            it.len() >= SMALLEST_PACKED && is_text_like(content_type) && !name.ends_with(b".svgz")
+        });
+        let forms = same.and_then(|it| it.forms.clone()).or_else(|| {
+            let etags = ["-br", "-gz"].map(|coding| validators::weak(&validators.etag, coding));
+            packable.map(|plain| (Arc::new(Forms::new(plain.clone())), etags))
+        });
+        Ok(Self {
+            version,
+            length,
+            written: (metadata.mtime(), metadata.mtime_nsec()),
+            content_type,
+            last_modified: validators
+                .modified
+                .and_then(|date| httpdate::fmt_http_date(date).try_into().ok()),
+            validators,
+            body,
+            forms,
+            confirmed: AtomicU64::new(0),
+            twinless_until: AtomicU64::new(0),
+        })
+    }
+
+    pub(super) fn is_keepable(length: u64, store: &Store) -> bool {
+        length <= LARGEST_HASHED && store.takes(length) && store.has_room()
+    }
+
+    /// With room set aside for its packed forms, which text shrinks to a quarter each.
+    pub(in crate::fetch) fn weight(&self) -> usize {
+        let length = self.body.as_ref().map_or(0, Bytes::len);
+        length + if self.forms.is_some() { length / 2 } else { 0 }
+    }
+
+    /// Some packers give a twin its source's time without the fraction.
+    pub(super) fn is_older_than(&self, source: &Self) -> bool {
+        self.written < (source.written.0, if self.written.1 == 0 { 0 } else { source.written.1 })
+    }
+}
+
+/// HTML, CSS and XML declare their own encoding; plain text cannot.
+fn content_type(name: &[u8]) -> &'static str {
+    match path::extension(name).and_then(media::by_extension) {
+        Some("text/plain") => "text/plain; charset=utf-8",
+        Some("text/markdown") => "text/markdown; charset=utf-8",
+        Some("text/prs.fallenstein.rst") => "text/prs.fallenstein.rst; charset=utf-8",
+        known => known.unwrap_or("application/octet-stream"),
+    }
+}
+
+fn is_text_like(content_type: &str) -> bool {
+    const ENDINGS: [&str; 10] =
+        ["/json", "+json", "/xml", "+xml", "javascript", "/wasm", "/ttf", "/otf", "icon", "/bmp"];
+    content_type.starts_with("text/") || ENDINGS.iter().any(|ending| content_type.ends_with(ending))
+}

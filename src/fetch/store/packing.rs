@@ -1,0 +1,146 @@
+//! A body's compressed forms. Each is made once and off the request threads: quickly when it is
+//! first asked for, and again densely if it stays in demand.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Weak, mpsc};
+
+use arc_swap::ArcSwapOption;
+use bytes::Bytes;
+use tokio::sync::{Mutex, Semaphore};
+
+use super::Store;
+use crate::message::tally::Tally;
+
+/// Requests for a form before it is worth packing densely.
+const HOT: u32 = 4;
+/// Brotli's best takes about two seconds and 20 MiB for this much.
+const DENSEST_UP_TO: usize = 1 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(in crate::fetch) enum Coding {
+    Brotli,
+    Gzip,
+}
+
+#[derive(Debug)]
+pub(in crate::fetch) struct Forms {
+    plain: Bytes,
+    each: [Form; 2],
+}
+
+#[derive(Debug, Default)]
+struct Form {
+    bytes: ArcSwapOption<Bytes>,
+    /// Held while the first is made, so that simultaneous requests wait for the same one.
+    making: Arc<Mutex<()>>,
+    uses: AtomicU32,
+}
+
+type Densify = (Weak<Forms>, Coding, Tally);
+
+#[derive(Debug)]
+pub(super) struct Packers {
+    quick: Arc<Semaphore>,
+    dense: LazyLock<mpsc::SyncSender<Densify>>,
+}
+
+impl Packers {
+    pub(super) fn new(workers: usize) -> Self {
+        Self { quick: Arc::new(Semaphore::new(workers)), dense: LazyLock::new(start_dense_packer) }
+    }
+}
+
+impl Forms {
+    pub(in crate::fetch) fn new(plain: Bytes) -> Self {
+        Self { plain, each: Default::default() }
+    }
+
+    /// The form, if it has been made.
+    pub(in crate::fetch) fn ready(
+        self: &Arc<Self>,
+        coding: Coding,
+        store: &Store,
+    ) -> Option<Bytes> {
+        let form = &self.each[coding as usize];
+        let bytes = Bytes::clone(form.bytes.load().as_ref()?);
+        if form.uses.load(Relaxed) < HOT && form.uses.fetch_add(1, Relaxed) + 1 == HOT {
+            let asked =
+                store.packers.dense.try_send((Arc::downgrade(self), coding, store.held.clone()));
+            // With the queue full, a later request asks again.
+            asked.inspect_err(|_| form.uses.store(0, Relaxed)).ok();
+        }
+        Some(bytes)
+    }
+
+    /// Makes the form. The work goes on if the request that began it goes away.
+    pub(in crate::fetch) async fn make(
+        self: &Arc<Self>,
+        coding: Coding,
+        store: &Store,
+    ) -> Option<Bytes> {
+        let making = Arc::clone(&self.each[coding as usize].making).lock_owned().await;
+        if self.each[coding as usize].bytes.load().is_none() {
+            let turn = Arc::clone(&store.packers.quick).acquire_owned().await;
+            let (forms, held) = (Arc::clone(self), store.held.clone());
+            let work = move || {
+                forms.pack(coding, false, &held);
+                drop((making, turn));
+            };
+            tokio::task::spawn_blocking(work).await.ok()?;
+        }
+        self.ready(coding, store)
+    }
+
+    fn pack(&self, coding: Coding, is_dense: bool, held: &Tally) {
+        let slot = &self.each[coding as usize].bytes;
+        let is_better =
+            |packed: &Vec<u8>| slot.load().as_ref().is_none_or(|last| packed.len() < last.len());
+        if let Some(packed) = pack(&self.plain, coding, is_dense).ok().filter(is_better) {
+            slot.store(Some(Arc::new(held.hold(packed))));
+        }
+    }
+}
+
+fn pack(plain: &[u8], coding: Coding, is_dense: bool) -> io::Result<Vec<u8>> {
+    let mut packed = Vec::with_capacity(plain.len() / 4);
+    match coding {
+        Coding::Gzip => {
+            let mut packer = flate2::write::GzEncoder::new(
+                packed,
+                flate2::Compression::new(if is_dense { 9 } else { 3 }),
+            );
+            packer.write_all(plain)?;
+            packer.finish()
+        }
+        Coding::Brotli => {
+            let settings = brotli::enc::BrotliEncoderParams {
+                quality: match (is_dense, plain.len()) {
+                    (false, _) => 3,
+                    (true, ..=DENSEST_UP_TO) => 11,
+                    (true, _) => 7,
+                },
+                // The window is most of the memory that packing takes.
+                lgwin: (plain.len().next_power_of_two().ilog2() as i32).clamp(10, 20),
+                size_hint: plain.len(),
+                ..Default::default()
+            };
+            brotli::BrotliCompress(&mut &*plain, &mut packed, &settings).map(|_| packed)
+        }
+    }
+}
+
+/// If no thread can be had, every send fails and the quick forms stay.
+fn start_dense_packer() -> mpsc::SyncSender<Densify> {
+    let (sender, queue) = mpsc::sync_channel::<Densify>(256);
+    drop(std::thread::Builder::new().name("pack".into()).spawn(move || {
+        // Elsewhere than on Linux this would slow the whole process, not this thread.
+        if cfg!(target_os = "linux") {
+            let _ = rustix::process::nice(19);
+        }
+        for (forms, coding, held) in queue {
+            forms.upgrade().inspect(|forms| forms.pack(coding, true, &held));
+        }
+    }));
+    sender
+}

@@ -1,0 +1,212 @@
+//! A root's files in memory, and their compression.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::time::{Duration, SystemTime};
+
+use crate::support::{Folder, Message, Proxy, eventually};
+
+fn serve(server: &str, site: &str) -> Proxy {
+    let folder = Folder::new();
+    folder.write("public/a.html", page(0));
+    Proxy::start_in(
+        folder,
+        &format!(
+            "[server]\nlisten_admin = '127.0.0.1:0'\n{server}\n[site.main]\nroot = 'public'\n{site}"
+        ),
+    )
+}
+
+/// About 20 KB of text, different for each seed.
+fn page(seed: u64) -> String {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    (0..3000)
+        .map(|_| {
+            rng.choice(["<p>the ", "quick ", "brown ", "crawler ", "reads ", "</p>\n"]).unwrap()
+        })
+        .collect()
+}
+
+fn plain(response: &Message) -> Vec<u8> {
+    let (body, mut plain) = (&response.body[..], Vec::new());
+    match response.field("content-encoding") {
+        Some("br") => brotli::Decompressor::new(body, 4096).read_to_end(&mut plain).unwrap(),
+        Some("gzip") => flate2::read::GzDecoder::new(body).read_to_end(&mut plain).unwrap(),
+        _ => return body.to_vec(),
+    };
+    plain
+}
+
+fn get(proxy: &Proxy, target: &str, codings: &str) -> Message {
+    proxy.ask(&format!("GET {target}"), &[&format!("Accept-Encoding: {codings}")])
+}
+
+fn metric(proxy: &Proxy, name: &str) -> usize {
+    let text = proxy.admin("GET /metrics").text().to_owned();
+    text.lines()
+        .find_map(|line| line.strip_prefix(&format!("crawlgate_memory_{name} "))?.parse().ok())
+        .unwrap()
+}
+
+#[test]
+fn text_is_packed_by_the_clients_weights() {
+    let proxy =
+        serve("", "header = [{ paths = '/raw.css', set = { Cache-Control = 'no-transform' } }]");
+    for (codings, due) in [
+        ("gzip, deflate, br, zstd", Some("br")),
+        ("br;q=0.5, GZIP", Some("gzip")),
+        ("*, br; q=0", Some("gzip")),
+        ("gzip;q=0.1, identity", None),
+        ("zstd", None),
+    ] {
+        let response = get(&proxy, "/a", codings);
+        assert_eq!(
+            (response.field("content-encoding"), plain(&response)),
+            (due, page(0).into()),
+            "{codings}"
+        );
+        assert_eq!(response.field("etag").unwrap().starts_with("W/"), due.is_some());
+        assert_eq!(
+            (response.field("vary"), response.field("cache-control")),
+            (Some("Accept-Encoding"), Some("no-cache"))
+        );
+    }
+    for name in ["raw.css", "a.png"] {
+        proxy.folder.write(&format!("public/{name}"), page(1));
+        assert_eq!(get(&proxy, &format!("/{name}"), "br").text(), page(1));
+    }
+    let part = proxy.ask("GET /a", &["Accept-Encoding: br", "Range: bytes=2-9"]);
+    assert_eq!((part.status, part.text()), (206, &page(0)[2..10]));
+    assert_eq!(get(&serve("", "compress = false"), "/a", "br").text(), page(0));
+}
+
+#[test]
+fn a_hot_page_gets_denser_under_the_same_etag() {
+    let proxy = serve("", "");
+    let first = get(&proxy, "/a", "br");
+    eventually("a denser form", || get(&proxy, "/a", "br").body.len() < first.body.len());
+    let later = get(&proxy, "/a", "br");
+    assert_eq!((later.field("etag"), plain(&later)), (first.field("etag"), page(0).into()));
+    let held = format!("If-None-Match: {}", first.field("etag").unwrap());
+    let status = |codings| proxy.ask("GET /a", &[&held, codings]).status;
+    assert_eq!(["Accept-Encoding: br", "Accept-Encoding: gzip"].map(status), [304, 200]);
+}
+
+#[test]
+fn a_twin_wins_unless_it_is_older_than_its_source() {
+    let proxy = serve("", "");
+    let twin = proxy.folder.write("public/a.html.zst", "twin");
+    assert_eq!(get(&proxy, "/a", "br, zstd").text(), "twin");
+    File::open(twin).unwrap().set_modified(SystemTime::now() - Duration::from_secs(60)).unwrap();
+    assert_eq!(plain(&get(&proxy, "/a", "br, zstd")), page(0).as_bytes());
+}
+
+#[test]
+fn a_crawl_stays_within_the_bound_and_leaves_the_hot_page() {
+    let proxy = serve("memory = '4MiB'", "");
+    (1..400).for_each(|n| drop(proxy.folder.write(&format!("public/{n}.txt"), page(n))));
+    let mut client = proxy.connect();
+    (0..5).for_each(|_| drop(client.ask("GET /a.html", &[])));
+    (1..400).for_each(|n| assert_eq!(client.ask(&format!("GET /{n}.txt"), &[]).text(), page(n)));
+    assert!(
+        metric(&proxy, "evictions_total") > 100
+            && (1 << 20..4 << 20).contains(&metric(&proxy, "bytes"))
+    );
+    let before = (metric(&proxy, "hits_total"), metric(&proxy, "misses_total"));
+    client.ask("GET /a.html", &[]);
+    assert_eq!(
+        (metric(&proxy, "hits_total"), metric(&proxy, "misses_total")),
+        (before.0 + 1, before.1)
+    );
+}
+
+#[test]
+fn a_large_file_that_is_rewritten_in_flight_is_cut_short() {
+    let proxy = serve("", "");
+    let file = proxy.folder.write("public/big", vec![b'a'; 40 << 20]);
+    let mut client = proxy.connect();
+    client.request("GET /big", &[]);
+    let head = client.head().unwrap();
+    std::thread::sleep(Duration::from_millis(30));
+    std::io::Write::write_all(
+        &mut File::options().write(true).open(file).unwrap(),
+        &vec![b'b'; 40 << 20],
+    )
+    .unwrap();
+    assert!(client.body(&head).is_err());
+}
+
+/// Bursts of requests take the path that does not ask the disk, and a change may take 10 ms to show.
+#[test]
+fn every_response_is_that_of_a_daemon_with_no_memory() {
+    let folder = Folder::new();
+    let (site, live) = (folder.path().to_owned(), folder.path().join("live"));
+    ["0", "1"].iter().for_each(|it| fs::create_dir(site.join(it)).unwrap());
+    std::os::unix::fs::symlink("0", &live).unwrap();
+    let policy = |memory: &str, tag: u8| {
+        format!(
+            "[server]\nmemory = '{memory}'\n[site.a]\nroot = {live:?}\nheader = [{{ set = {{ A = '{tag}' }} }}]"
+        )
+    };
+    let proxies = ["1MiB", "0"].map(|memory| (memory, Proxy::start(&policy(memory, 0))));
+    let (mut rng, mut clients) =
+        (fastrand::Rng::with_seed(14), proxies.each_ref().map(|it| it.1.connect()));
+    let (mut etags, mut statuses) =
+        (vec![String::from("\"none\"")], std::collections::BTreeSet::new());
+    for step in 0..60 {
+        let [one, other] =
+            [(); 2].map(|()| live.join(rng.choice(["a.html", "b.css", "404.html"]).unwrap()));
+        match rng.u8(..8) {
+            0 => drop(fs::remove_file(one)),
+            1 => drop(fs::rename(one, other)),
+            2 => {
+                std::os::unix::fs::symlink(rng.choice(["0", "1"]).unwrap(), site.join("next"))
+                    .unwrap();
+                fs::rename(site.join("next"), &live).unwrap();
+            }
+            3 if step % 3 == 0 => proxies.iter().for_each(|(memory, proxy)| {
+                assert_eq!(proxy.reload(&policy(memory, step)).code, 0)
+            }),
+            _ => fs::write(one, page(rng.u64(..4))).unwrap(),
+        }
+        std::thread::sleep(Duration::from_millis(11));
+        for _ in 0..3 {
+            let request = format!("GET /{}", rng.choice(["a", "a.html", "b.css", "c"]).unwrap());
+            let coding =
+                format!("Accept-Encoding: {}", rng.choice(["br", "gzip", "identity"]).unwrap());
+            let etag = rng.choice(&etags).unwrap();
+            let more = rng
+                .choice([
+                    vec![],
+                    vec![],
+                    vec!["Range: bytes=5-50".to_owned()],
+                    vec![format!("If-None-Match: {etag}")],
+                    vec!["Range: bytes=-9".to_owned(), format!("If-Range: {etag}")],
+                ])
+                .unwrap();
+            let fields: Vec<&str> = more.iter().map(String::as_str).collect();
+            // A packed form has an ETag of its own, so only the plain one can be held.
+            let packs = !more.iter().any(|it| it.starts_with("If-None"));
+            let fields = [&fields[..], &[coding.as_str()][..usize::from(packs)]].concat();
+            let seen = |it: &Message| {
+                (
+                    it.status,
+                    plain(it),
+                    ["a", "content-range", "content-type", "last-modified"]
+                        .map(|name| it.field(name).map(str::to_owned)),
+                )
+            };
+            let due = clients[1].ask(&request, &fields);
+            (0..20).for_each(|_| clients[0].request(&request, &fields));
+            (0..20).for_each(|_| {
+                assert!(
+                    seen(&clients[0].message().unwrap()) == seen(&due),
+                    "step {step}: {request} {fields:?}"
+                )
+            });
+            etags.splice(..etags.len().saturating_sub(2), due.field("etag").map(str::to_owned));
+            statuses.insert(due.status);
+        }
+    }
+    assert_eq!(statuses, [200, 206, 304, 404].into());
+}
