@@ -34,20 +34,28 @@ pub(crate) fn redirects(list: &Source) -> Box<dyn Iterator<Item = (Span, Redirec
     let Some((headings, rows)) = table(list) else {
         // A header row may be parted by spaces too.
         let lines = list.entries().enumerate().filter(|(nth, (_, line))| {
-            *nth > 0 || line.contains('/') || column(&[line.to_lowercase()], &TARGETS).is_none()
+            *nth > 0
+                || line.contains('/')
+                || is_slashless_row(line)
+                || column(&[line.to_lowercase()], &TARGETS).is_none()
         });
         return Box::new(lines.map(|(_, (span, line))| (span, redirect_line(line))));
     };
-    let (mut rows, status) = (rows.peekable(), column(&headings, &["status", "code", "type"]));
+    let rows: Vec<_> = rows.collect();
     let mut found = rows
-        .peek()
+        .first()
         .into_iter()
         .flat_map(|(_, cells)| (0..).zip(cells))
         .filter(|it| is_address(it.1));
     let by_content = (found.next().map_or(0, |it| it.0), found.next().map_or(1, |it| it.0));
     let by_heading = column(&headings, &["from", "source", "old"]).zip(column(&headings, &TARGETS));
     let (from, to) = by_heading.filter(|(from, to)| from != to).unwrap_or(by_content);
-    Box::new(rows.map(move |(span, cells)| {
+    let headed =
+        column(&headings, &["status", "code", "type"]).filter(|at| ![from, to].contains(at));
+    let width = rows.iter().map(|(_, cells)| cells.len()).max().unwrap_or(0);
+    let status =
+        headed.into_iter().chain(0..width).find(|at| holds_statuses(&rows, *at)).or(headed);
+    Box::new(rows.into_iter().map(move |(span, cells)| {
         let cell = |at: usize| cells.get(at).cloned().unwrap_or_default();
         // A status under no heading of its own is still one.
         let unheaded = || {
@@ -56,17 +64,33 @@ pub(crate) fn redirects(list: &Source) -> Box<dyn Iterator<Item = (Span, Redirec
         };
         (
             span,
-            whole([
-                cell(from),
-                cell(to),
-                status
-                    .filter(|at| ![from, to].contains(at))
-                    .map(cell)
-                    .or_else(unheaded)
-                    .unwrap_or_default(),
-            ]),
+            whole([cell(from), cell(to), status.map(cell).or_else(unheaded).unwrap_or_default()]),
         )
     }))
+}
+
+/// Whether a column has a 3xx, and statuses in at least half its cells, so that a typo in one is
+/// reported and does not hide the column.
+fn holds_statuses(rows: &[Row], at: usize) -> bool {
+    let cells = || rows.iter().filter_map(|(_, cells)| cells.get(at)).filter(|it| !it.is_empty());
+    let numbers = || cells().filter_map(|it| it.trim_end_matches(".0").parse::<u16>().ok());
+    numbers().any(|it| matches!(it, 301..=308))
+        && numbers().filter(|it| matches!(it, 200 | 301..=308 | 404 | 410)).count() * 2
+            >= cells().count()
+}
+
+/// Whether a line starts with two pages that lack their slash or scheme, and so is no header row.
+fn is_slashless_row(line: &str) -> bool {
+    let is_page = |cell: &str| {
+        let cell = cell.trim_matches([' ', '"', '.']).to_lowercase();
+        cell.contains(['/', '.', '-'])
+            && cell.contains(char::is_alphabetic)
+            && !cell.contains(' ')
+            && !["-url", "-uri", "-path"].iter().any(|it| cell.ends_with(it))
+    };
+    let delimiters: &[char] =
+        if line.contains([',', ';', '\t']) { &[',', ';', '\t'] } else { &[' '] };
+    line.split(delimiters).filter(|it| !it.is_empty()).take(2).filter(|it| is_page(it)).count() == 2
 }
 
 const TARGETS: [&str; 4] = ["to", "target", "destination", "new"];
@@ -83,7 +107,13 @@ fn redirect_line(line: &str) -> Redirect {
         true => line.split('\t').map(str::trim).filter(|cell| !cell.is_empty()).collect(),
         false => line.split_whitespace().map(|word| word.trim_end_matches([',', ';'])).collect(),
     };
+    let is_row =
+        line.split([',', ';']).filter(|it| is_address(it.trim_matches([' ', '"']))).count() > 1;
     match cells[..] {
+        _ if is_row && !cells.get(1).is_some_and(|to| is_address(to)) => Err(Mistake::new(
+            format!("`{line}` reads like a row of a table"),
+            "put a header row such as `From,To` above it",
+        )),
         [from, to] => whole([from, to, ""].map(str::to_owned)),
         [from, to, status] => whole([from, to, status].map(str::to_owned)),
         _ => Err(Mistake::new(
@@ -108,7 +138,10 @@ fn whole(row: [String; 3]) -> Redirect {
 fn table(list: &Source) -> Option<(Vec<String>, impl Iterator<Item = Row>)> {
     let has_address =
         |line: &str| line.split([',', ';', '\t', '"']).any(|it| is_address(it.trim()));
-    let above = list.entries().take_while(|(_, line)| !has_address(line)).take(MOST_ABOVE);
+    let above = list
+        .entries()
+        .take_while(|(_, line)| !has_address(line) && !is_slashless_row(line))
+        .take(MOST_ABOVE);
     let (header, line) = above.filter(|(_, line)| line.contains(char::is_alphabetic)).last()?;
     // Entries are trimmed, and a first column may have no heading.
     let header = list.line_span(header.start);

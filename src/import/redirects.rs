@@ -4,10 +4,10 @@ use http::StatusCode;
 
 use super::Target;
 use super::notes::{self, Notes};
-use crate::pattern::path::CleanPath;
+use crate::pattern::path::{self, CleanPath};
 use crate::pattern::query::Query;
 use crate::pattern::sample::FILLER;
-use crate::pattern::template::{PathTemplate, TemplateIndex};
+use crate::pattern::template::{Asked, PathTemplate, TemplateIndex};
 use crate::platform::Platform;
 use crate::platform::redirects::{Line, Rule};
 
@@ -37,13 +37,16 @@ pub(super) fn read(
                 continue;
             }
         };
-        if line.from.contains('*') && !rule.from.path.names().any(|name| name == "splat") {
+        if platform == Platform::Netlify && line.has_literal_star() {
             notes.remark(*number, "this line is left out: Netlify's matcher takes a `*` as a splat only where it ends a segment; an entry can say `/{name...}.html`");
             continue;
         }
         if let Some(obstacle) = obstacle(&rule, target) {
             notes.loss(*number, obstacle);
             continue;
+        }
+        if platform == Platform::Netlify && line.to.is_some_and(|to| to.contains(":splat/")) {
+            notes.remark(*number, "where the splat is empty or ends in a slash, Netlify sends two slashes and the entry sends one");
         }
         if target == Target::Origin
             && std::mem::take(&mut rule.only_if_missing)
@@ -71,6 +74,10 @@ fn obstacle(rule: &Rule, target: Target) -> Option<String> {
     } else if rule.from.conditions.is_some() {
         "`from` cannot match a scheme or host; give that host a site of its own, with `redirect_to`"
             .into()
+    } else if let Some(start) = spared(rule) {
+        format!(
+            "Netlify keeps this line and all later ones from paths that start with `{start}`; write the entry with an `except`, or in a `root` use `platform`"
+        )
     } else if rule.status.is_redirection() {
         return None;
     } else if !matches!(status, 200 | 404 | 410) {
@@ -82,6 +89,29 @@ fn obstacle(rule: &Rule, target: Target) -> Option<String> {
     })
 }
 
+/// The start of the paths that Netlify spares, if a sample of the source is among them.
+fn spared(rule: &Rule) -> Option<String> {
+    // Spared or not, a missing file is a 404.
+    if rule.only_if_missing && rule.status == StatusCode::NOT_FOUND {
+        return None;
+    }
+    let (start, sample) =
+        (path::encode(rule.spared.as_ref()?), rule.from.path.sample(FILLER, FILLER));
+    let own: Vec<_> = start.split('/').collect();
+    // The last segment of `start` may be a whole one, or only begin one of the source's.
+    let is_met = [own.len(), own.len() - 1].into_iter().any(|kept| {
+        let segments = own[..kept].iter().copied().chain(sample.split('/').skip(kept));
+        let path = CleanPath::new(&segments.collect::<Vec<_>>().join("/"));
+        rule.spares(Asked {
+            is_https: true,
+            host: "",
+            path: path.as_bytes(),
+            query: &Query::new(None),
+        })
+    });
+    is_met.then_some(start)
+}
+
 /// The entries for all files' rules, in order.
 pub(super) fn entries(
     rules: &[(notes::Line, Rule)],
@@ -89,7 +119,7 @@ pub(super) fn entries(
 ) -> Vec<(notes::Line, RedirectDraft)> {
     note_final_slashes(rules, notes);
     let (mut entries, mut seen) = (Vec::new(), foldhash::HashSet::default());
-    for (line, Rule { from, to, status, only_if_missing }) in rules {
+    for (line, Rule { from, to, status, only_if_missing, .. }) in rules {
         for (from, variables) in from.path.spellings() {
             let (to, status) = (to.spelling(&variables), *status);
             let entry = RedirectDraft { from, to, status, only_if_missing: *only_if_missing };

@@ -6,11 +6,13 @@
 //! ```
 
 use http::StatusCode;
+use percent_encoding::percent_decode_str;
 
 use super::Platform;
 use super::route::{self, Grammar};
 use crate::pattern::mistake::Mistake;
-use crate::pattern::template::{Conditions, UrlPattern, UrlTemplate};
+use crate::pattern::path::{CleanPath, split_target};
+use crate::pattern::template::{Asked, Conditions, UrlPattern, UrlTemplate};
 
 /// One line in its parts, as `_redirects` or netlify.toml gives it.
 #[derive(Debug, Default)]
@@ -33,6 +35,21 @@ pub(crate) struct Rule {
     /// Anything but a 3xx serves the page at `to` in place.
     pub(crate) status: StatusCode,
     pub(crate) only_if_missing: bool,
+    /// The fixed start of `to`, for [`Self::spares`].
+    pub(crate) spared: Option<Box<[u8]>>,
+}
+
+impl Rule {
+    /// Whether Netlify gives a URL neither this line nor a later one: it starts as the target does,
+    /// and the line would match its target again.
+    pub(crate) fn spares(&self, asked: Asked<'_, '_>) -> bool {
+        let next = || self.to.fill(&self.from.captures(asked)?);
+        let recurs = |to: String| {
+            self.from.path.captures(CleanPath::new(split_target(&to).0).as_bytes()).is_some()
+        };
+        self.spared.as_ref().is_some_and(|start| asked.path.starts_with(start))
+            && next().is_some_and(recurs)
+    }
 }
 
 impl<'a> Line<'a> {
@@ -130,11 +147,35 @@ impl<'a> Line<'a> {
             && matches!(self.to, Some("/index.html" | "/index" | "/"))
             && status == StatusCode::OK;
         Ok(Rule {
+            spared: self.spared(&from).filter(|_| is_netlify && status != StatusCode::OK),
             from,
-            to,
+            to: to.doubling_slashes(is_netlify),
             status,
             only_if_missing: if is_netlify { !self.is_forced } else { is_app },
         })
+    }
+
+    /// Whether its path has a `*` that Netlify reads as text, as in `/*.txt`.
+    pub(crate) fn has_literal_star(&self) -> bool {
+        let segments = self.from.split('/').skip(if self.from.starts_with('/') { 0 } else { 3 });
+        segments.map(|it| it.strip_suffix('*').unwrap_or(it)).any(|it| it.contains('*'))
+    }
+
+    /// How Netlify keeps a line that ends in its only splat from taking its own target. It compares
+    /// plain text, so `/v2` spares `/v2x` too, and it overlooks a final `/:splat/`.
+    fn spared(&self, from: &UrlPattern) -> Option<Box<[u8]>> {
+        let (to, source) = (self.to?, self.from.trim_end_matches('/'));
+        let start = match to.split_once("/:splat") {
+            Some((start, rest)) if rest.is_empty() || rest.len() > 1 && rest.starts_with('/') => {
+                start
+            }
+            _ => to,
+        };
+        let applies = source.ends_with('*')
+            && from.path.names().filter(|name| *name == "splat").count() == 1
+            && start.starts_with('/')
+            && !start.contains(['?', '#', ':']);
+        applies.then(|| percent_decode_str(start).collect())
     }
 
     fn query_conditions(&self) -> Conditions {

@@ -87,8 +87,10 @@ fn parts(path: &str, grammar: Grammar) -> Vec<Part> {
         };
         let is_splat =
             grammar != Grammar::NetlifyRedirects || rest.is_empty() || rest.starts_with('/');
+        let reach =
+            if grammar == Grammar::NetlifyRedirects { Reach::Trimmed } else { Reach::Splat };
         let (variable, length) = match (&path[mark..=mark], name_length) {
-            ("*", _) if is_splat => (Part::Variable("splat".to_owned(), Reach::Splat), 0),
+            ("*", _) if is_splat => (Part::Variable("splat".to_owned(), reach), 0),
             (":", Some(length @ 1..)) => {
                 (Part::Variable(rest[..length].to_owned(), Reach::Name), length)
             }

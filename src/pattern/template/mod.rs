@@ -36,6 +36,8 @@ pub(crate) enum Reach {
     Text,
     /// The same, or nothing.
     Splat,
+    /// The same, but a slash that it starts with is left out of the capture.
+    Trimmed,
     /// Whole segments, each with the slash before it, or none: `/a/{rest...}` matches `/a`.
     Segments,
 }
@@ -63,16 +65,15 @@ type Ranges = SmallVec<[Range<usize>; 4]>;
 
 impl PathTemplate {
     pub(crate) fn parse(text: &str) -> Result<Self, Mistake> {
-        let is_placeholder =
-            |it: &str| it.strip_prefix(':').is_some_and(|it| it.starts_with(char::is_alphabetic));
         if !text.starts_with('/')
             || text.contains(['*', '?', '#'])
             || text.contains("//")
-            || text.split('/').any(is_placeholder)
+            || has_placeholder(text)
         {
+            let fix = respelt(text).map(|it| format!("write `{it}`"));
             return Err(Mistake::new(
                 format!("`{text}` is not a path with variables"),
-                "start with `/`, and write `{name}` for part of a segment or `{name...}` for several, as in `/{page...}.md`",
+                fix.as_deref().unwrap_or("start with `/`, and write `{name}` for part of a segment or `{name...}` for several, as in `/{page...}.md`"),
             ));
         }
         let template = Self::new(parts(text)?);
@@ -140,6 +141,7 @@ impl PathTemplate {
 
     /// As a policy writes it, for a `from` that ignores the final slash, each with how a `to` writes
     /// the variables. A splat that may be empty within a segment takes two: with it, and without.
+    /// A trimmed one takes a third, with the slash that it leaves out.
     #[cfg(feature = "cli")]
     pub(crate) fn spellings(&self) -> Vec<(String, Vec<String>)> {
         /// Each such splat doubles their number.
@@ -155,8 +157,15 @@ impl PathTemplate {
             }
             let mut without = spellings.clone();
             without.retain(|it| {
-                *reach == Reach::Splat && !it.0.ends_with('/') && spellings.len() < MOST
+                matches!(reach, Reach::Splat | Reach::Trimmed)
+                    && !it.0.ends_with('/')
+                    && spellings.len() < MOST
             });
+            if *reach == Reach::Trimmed {
+                let slashed =
+                    without.iter().map(|(from, known)| (format!("{from}/"), known.clone()));
+                spellings.splice(..0, slashed);
+            }
             for (from, variables) in &mut without {
                 *from += &after;
                 variables.push(String::new());
@@ -180,8 +189,8 @@ impl PathTemplate {
         let shorter = || path.strip_suffix(b"/").filter(|_| self.ignores_final_slash);
         let ranges = self.ranges(path).or_else(|| self.ranges(shorter()?))?;
         let captures = ranges.into_iter().enumerate().map(|(nth, range)| {
-            let skipped =
-                usize::from(self.variables[nth].1 == Reach::Segments && !range.is_empty());
+            let trims = matches!(self.variables[nth].1, Reach::Segments | Reach::Trimmed);
+            let skipped = usize::from(trims && path[range.clone()].starts_with(b"/"));
             Capture {
                 text: &path[range.start + skipped..range.end],
                 is_stem: self.literals[nth + 1].starts_with(b"."),
@@ -210,7 +219,7 @@ impl PathTemplate {
         match reach {
             Reach::Name => last = memchr(b'/', &path[start..last]).map_or(last, |at| start + at),
             Reach::Segments if path.get(start).is_some_and(|byte| *byte != b'/') => return false,
-            Reach::Text | Reach::Splat | Reach::Segments => {}
+            Reach::Text | Reach::Splat | Reach::Trimmed | Reach::Segments => {}
         }
         while let Some(room) = path.get(start + shortest..path.len().min(last + after.len()))
             && let Some(end) = memmem::rfind(room, after).map(|at| start + shortest + at)
@@ -225,6 +234,22 @@ impl PathTemplate {
         captures[nth].end = captures[nth].end.min(start + shortest);
         false
     }
+}
+
+/// Whether a segment is a platform's `:name`.
+pub(crate) fn has_placeholder(path: &str) -> bool {
+    path.split("/:").skip(1).any(|it| it.starts_with(char::is_alphabetic))
+}
+
+/// A platform's `/:name/*` as a `from`, where nothing else is wrong with it.
+fn respelt(text: &str) -> Option<String> {
+    let segments = text.split('/').map(|segment| match segment.strip_prefix(':') {
+        Some(name) => format!("{{{name}}}"),
+        None if segment == "*" => "{rest...}".to_owned(),
+        None => segment.to_owned(),
+    });
+    Some(segments.collect::<Vec<_>>().join("/"))
+        .filter(|it| it != text && PathTemplate::parse(it).is_ok())
 }
 
 /// Text and variables in turn, starting and ending with text.
@@ -303,7 +328,7 @@ mod tests {
             let groups = template.variables.iter().map(|(_, reach)| match reach {
                 Reach::Name => "([^/]+)",
                 Reach::Text => "(.+)",
-                Reach::Splat => "(.*)",
+                Reach::Splat | Reach::Trimmed => "(.*)",
                 Reach::Segments => "((?:/.*)?)",
             });
             let source = template.literals.iter().zip(groups.chain(["$"]));

@@ -19,6 +19,8 @@ pub(crate) struct UrlTemplate {
     rest: Vec<(usize, String)>,
     /// Variables are filled in as a platform does it, with no thought for what they mean.
     is_verbatim: bool,
+    /// Two slashes that meet are left so, except at the start of a path.
+    doubles_slashes: bool,
 }
 
 impl UrlTemplate {
@@ -52,7 +54,8 @@ impl UrlTemplate {
         names: &[&str],
         escaped: &'static AsciiSet,
     ) -> Result<Self, Mistake> {
-        let mut template = Self { start, rest: Vec::new(), is_verbatim: false };
+        let mut template =
+            Self { start, rest: Vec::new(), is_verbatim: false, doubles_slashes: false };
         for part in parts {
             match part {
                 Part::Text(text) => {
@@ -73,6 +76,10 @@ impl UrlTemplate {
             }
         }
         Ok(template)
+    }
+
+    pub(crate) fn doubling_slashes(self, doubles_slashes: bool) -> Self {
+        Self { doubles_slashes, ..self }
     }
 
     pub(crate) fn is_path(&self) -> bool {
@@ -123,7 +130,8 @@ impl UrlTemplate {
             }
             // Besides being untidy, a path that started with two slashes would name another host.
             for piece in [&path::encode(text), after] {
-                url += if url.ends_with('/') { piece.trim_start_matches('/') } else { piece };
+                let merges = if self.doubles_slashes { url == "/" } else { url.ends_with('/') };
+                url += if merges { piece.trim_start_matches('/') } else { piece };
             }
         }
         Some(url)
@@ -151,13 +159,14 @@ fn split_site(text: &str) -> Result<(String, String), Mistake> {
     ))
 }
 
-/// The longest name wins, so that `:id` does not spoil `:id2`. Any other `:name` is text.
+/// The first name that fits wins, so `:id` spoils a later `:id2`, as on both hosts.
+/// Any other `:name` is text.
 fn placeholders(text: &str, names: &[&str]) -> Vec<Part> {
     let mut pieces = text.split(':');
     let mut parts = vec![Part::Text(pieces.next().unwrap_or_default().to_owned())];
     for piece in pieces {
-        let found = names.iter().filter(|name| !name.is_empty() && piece.starts_with(**name));
-        match found.max_by_key(|name| name.len()) {
+        let found = names.iter().find(|name| !name.is_empty() && piece.starts_with(**name));
+        match found {
             Some(name) => parts.extend([
                 Part::Variable((*name).to_owned(), super::Reach::Splat),
                 Part::Text(piece[name.len()..].to_owned()),

@@ -17,7 +17,9 @@ use crate::pattern::glob::Glob;
 use crate::pattern::mistake::Mistake;
 use crate::pattern::path::{CleanPath, split_target};
 use crate::pattern::query::Query;
-use crate::pattern::template::{Conditions, Part, PathTemplate, UrlPattern, UrlTemplate};
+use crate::pattern::template::{
+    Conditions, Part, PathTemplate, UrlPattern, UrlTemplate, has_placeholder,
+};
 use crate::pattern::tree::GlobTree;
 use crate::platform::redirects::Rule;
 use crate::policy::Policy;
@@ -136,6 +138,9 @@ impl Compiler<'_> {
         let page = page(text)?;
         self.policy.site_of(&page, Some(self.site))?;
         let (path, query) = split_target(&page.target);
+        if has_placeholder(path) {
+            PathTemplate::parse(path)?;
+        }
         let path =
             PathTemplate::new([Part::Text(CleanPath::new(path).encoded())]).ignoring_final_slash();
         let query = Query::new(query);
@@ -147,7 +152,8 @@ impl Compiler<'_> {
     }
 
     fn status(&self, text: &str) -> Result<StatusCode, Mistake> {
-        let status = text.parse::<StatusCode>().ok();
+        // A spreadsheet may save a whole number with a decimal place.
+        let status = text.strip_suffix(".0").unwrap_or(text).parse::<StatusCode>().ok();
         match status.map(|status| (status, status.as_u16())) {
             Some((status, 301..=303 | 307 | 308)) => Ok(status),
             Some((status, 200 | 404 | 410)) if !self.has_origin => Ok(status),
@@ -181,5 +187,5 @@ fn rule(
             format!("a {} serves a page of this site, and `{text}` is a URL", status.as_u16());
         return Err(Mistake::new(problem, "write its path"));
     }
-    Ok(Rule { from, to, status, only_if_missing })
+    Ok(Rule { from, to, status, only_if_missing, spared: None })
 }

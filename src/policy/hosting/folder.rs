@@ -162,7 +162,15 @@ impl SiteFolder {
                 if let Some(route) = Line::guarded(text) {
                     self.add_guard(route, cited, report);
                 } else if let Some(platform) = platform {
-                    match Line::split(text).and_then(|it| it.rule(platform)) {
+                    let split = Line::split(text);
+                    if platform == Platform::Netlify
+                        && split.as_ref().is_ok_and(Line::has_literal_star)
+                    {
+                        let problem = "Netlify reads a `*` as text unless it ends a segment";
+                        (report.at(Severity::Warning, Code::MatchesNothing, &cited, problem))
+                            .help("list the paths, or write a `redirect` entry such as `from = \"/{name...}.txt\"`");
+                    }
+                    match split.and_then(|it| it.rule(platform)) {
                         Ok(rule) => all.push(Redirect { rule, entry: 0, cited }),
                         Err(mistake) => faults.push(Fault { line, mistake }),
                     }

@@ -87,9 +87,20 @@ impl PlatformHeaders {
         let asked = Asked { path: folded.as_deref().unwrap_or(asked.path), ..asked };
         // Each name with its values, their lines, and the block that last gave it.
         let mut given: Vec<(&HeaderName, Vec<HeaderValue>, Vec<Cited>, usize)> = Vec::new();
-        for at in self.index.candidates(asked.path, asked.query) {
+        // Cloudflare would have redirected this to the clean URL, and sent that one's headers.
+        let index = asked.path.strip_suffix(b"index.html").filter(|it| it.ends_with(b"/"));
+        let clean = index.or(asked.path.strip_suffix(b".html")).filter(|_| !self.is_netlify);
+        let spellings = || clean.into_iter().chain([asked.path]);
+        let mut candidates = self.index.candidates(asked.path, asked.query);
+        if let Some(clean) = clean {
+            candidates.extend(self.index.candidates(clean, asked.query));
+            candidates.sort_unstable();
+            candidates.dedup();
+        }
+        for at in candidates {
             let (route, fields) = &self.blocks[at];
-            let Some(captures) = route.captures(asked) else { continue };
+            let captures = spellings().find_map(|path| route.captures(Asked { path, ..asked }));
+            let Some(captures) = captures else { continue };
             for field in fields {
                 let position =
                     given.iter().position(|it| *it.0 == field.name).unwrap_or(given.len());

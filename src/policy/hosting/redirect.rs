@@ -61,7 +61,9 @@ impl Redirects {
             });
         }
         for redirect in candidates.into_iter().map(|at| &self.all[at]) {
-            if !redirect.rule.only_if_missing {
+            if redirect.rule.spares(visit.asked()) {
+                return;
+            } else if !redirect.rule.only_if_missing {
                 choice.always = redirect.action(visit);
                 if choice.always.is_some() {
                     return;
@@ -71,11 +73,17 @@ impl Redirects {
             }
         }
     }
+
+    /// The line that keeps itself and all later ones from a URL.
+    pub(in crate::policy) fn stopper(&self, visit: &Visit<'_>) -> Option<&Redirect> {
+        let candidates = self.index.candidates(visit.target.path.as_bytes(), &visit.target.query);
+        candidates.into_iter().map(|at| &self.all[at]).find(|it| it.rule.spares(visit.asked()))
+    }
 }
 
 impl Redirect {
     fn action(&self, visit: &Visit<'_>) -> Option<Box<Action>> {
-        let (Rule { from, to, status, only_if_missing }, target) = (&self.rule, &visit.target);
+        let (Rule { from, to, status, only_if_missing, .. }, target) = (&self.rule, &visit.target);
         // An app's page in place of these would read as an empty robots.txt, or as a passed challenge.
         let is_reserved =
             target.path.is_robots_txt() || target.path.as_bytes().starts_with(b"/.well-known/");

@@ -1,11 +1,11 @@
-//! A rule or ban that names `/cv.html`, where the folder serves that file as `/cv` too.
+//! A rule, redirect or ban that names `/cv.html`, where the folder serves that file as `/cv` too.
 
 use super::Subject;
 use crate::config::code::Code;
 use crate::config::diagnostic::Severity;
 use crate::config::report::Report;
 use crate::config::source::Cited;
-use crate::pattern::path;
+use crate::pattern::path::{self, Address, CleanPath, split_target};
 use crate::policy::hosting::folder::SiteFolder;
 use crate::policy::hosting::lookup::is_hidden;
 use crate::policy::verdict::Indexing;
@@ -21,12 +21,10 @@ pub(super) fn check(subject: &Subject<'_>, folder: &SiteFolder, report: &mut Rep
         it.rules.iter().any(|rule| !rule.allow && ends_in_extension(rule.pattern.as_str()))
     });
     let mut crawlers: Vec<_> = banning.map(|group| group.name.as_str()).collect();
-    let tags = subject
-        .outline
-        .rules_of(subject.site)
-        .map(|rule| &subject.policy.rules[rule])
-        .filter(|it| it.is_tag());
-    crawlers.extend(tags.take(1).map(|_| SEARCH_ENGINES[0]));
+    let has_entries = subject.outline.rules_of(subject.site).next().is_some()
+        || !subject.policy.sites[subject.site].redirects.all.is_empty()
+        || !folder.redirects.all.is_empty();
+    crawlers.extend(has_entries.then_some(SEARCH_ENGINES[0]));
     if crawlers.is_empty() {
         return;
     }
@@ -45,6 +43,7 @@ pub(super) fn check(subject: &Subject<'_>, folder: &SiteFolder, report: &mut Rep
         if subject.site().must_index.iter().any(|page| **page == clean) {
             continue;
         }
+        let redirect = lost_redirect(subject, folder, &clean);
         for crawler in &crawlers {
             let (named, other) = (
                 subject.verdict(&format!("{clean}.html"), crawler, None),
@@ -56,9 +55,16 @@ pub(super) fn check(subject: &Subject<'_>, folder: &SiteFolder, report: &mut Rep
                 .applied
                 .iter()
                 .find(|rule| !other.applied.iter().any(|it| it.effect.tags == rule.effect.tags));
-            let lost = lost.filter(|_| named.tags().ne(other.tags())).map(|rule| {
-                Cited::new(&subject.document.source, subject.outline.rules[rule.id].span)
+            let header = named.decision.rules.others.iter().find(|rule| {
+                !rule.effect.fields.is_empty()
+                    && !other.decision.rules.others.iter().any(|it| it.effect == rule.effect)
+                    && named.headers() != other.headers()
             });
+            let lost = lost.filter(|_| named.tags().ne(other.tags())).map(|rule| rule.id);
+            let lost = lost
+                .into_iter()
+                .chain(header.map(|rule| rule.id))
+                .map(|id| Cited::new(&subject.document.source, subject.outline.rules[id].span));
             let is_served = || {
                 !matches!(other.indexing(), Indexing::Redirect | Indexing::Gone)
                     && !entry.path().with_extension("").is_file()
@@ -67,6 +73,7 @@ pub(super) fn check(subject: &Subject<'_>, folder: &SiteFolder, report: &mut Rep
                 .map(|ban| ban.source.clone())
                 .into_iter()
                 .chain(lost)
+                .chain(redirect.clone())
                 .filter(|span| is_served() && warned.insert(span.clone()))
             {
                 (report.at(Severity::Warning, Code::CleanUrlEscapes, &span, format!("this covers `{clean}.html`, but the folder serves that file as `{clean}` too")))
@@ -75,6 +82,18 @@ pub(super) fn check(subject: &Subject<'_>, folder: &SiteFolder, report: &mut Rep
             }
         }
     }
+}
+
+/// The redirect that takes a page's `.html` URL, unless it takes or leads to the clean one.
+fn lost_redirect(subject: &Subject<'_>, folder: &SiteFolder, clean: &str) -> Option<Cited> {
+    let decide = |target| {
+        let address = Address::path(target);
+        subject.policy.decide(&subject.policy.visit(&address, subject.site, Some(folder), ""))
+    };
+    let action = decide(format!("{clean}.html")).action?;
+    let to = CleanPath::new(split_target(&Address::parse(&action.to)?.target).0);
+    (to.page() != CleanPath::new(clean).as_bytes() && decide(clean.to_owned()).action.is_none())
+        .then_some(action.cited)
 }
 
 fn ends_in_extension(pattern: &str) -> bool {

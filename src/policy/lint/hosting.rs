@@ -7,7 +7,7 @@ use crate::config::code::Code;
 use crate::config::diagnostic::Severity;
 use crate::config::report::Report;
 use crate::config::source::Cited;
-use crate::pattern::path::Address;
+use crate::pattern::path::{self, Address};
 use crate::pattern::sample::FILLER;
 use crate::pattern::template::UrlPattern;
 use crate::policy::Policy;
@@ -73,6 +73,9 @@ pub(in crate::policy) fn check_folder(
     {
         host.check_loop(cited, &rule.from.sample(FILLER, FILLER), report);
     }
+    for entry in policy.sites[site].redirects.all.iter().chain(&folder.redirects.all) {
+        host.check_page(entry, folder, report);
+    }
     if faulty.is_empty() {
         faulty = host.check_must_index(report);
     }
@@ -128,6 +131,7 @@ impl Host<'_> {
                 .find(|it| self.decider(it, rule.only_if_missing).as_ref() == Some(cited));
             let Some(sample) = sample else {
                 self.check_shadow(&rule.from, rule.only_if_missing, cited, report);
+                self.check_spared(&rule.from, cited, report);
                 continue;
             };
             if !rule.status.is_redirection() && rule.status != StatusCode::GONE {
@@ -136,6 +140,12 @@ impl Host<'_> {
             let trace = self.check_loop(cited, &sample, report);
             if trace.is_loop {
                 looping.extend(trace.comes_back_to(cited).then(|| cited.clone()));
+            } else if trace.hops.first() != Some(cited) && self.recurs(&sample, cited) {
+                let problem =
+                    "this takes its own target, so it is passed over where that is missing too";
+                (report.at(Severity::Warning, Code::RedirectLoop, cited, problem))
+                    .example(&sample.to_string(), "is not redirected by it")
+                    .help("narrow the source, so that it does not match the target");
             } else if let [first, next, ..] = &trace.hops[..]
                 && first == cited
             {
@@ -187,6 +197,53 @@ impl Host<'_> {
         ))
         .example(&sample.to_string(), "is decided there")
         .help("put the narrower one first, or remove one");
+    }
+
+    /// Whether a line of the folder's sends a missing page to a URL that it takes again.
+    fn recurs(self, start: &Address, cited: &Cited) -> bool {
+        let action =
+            self.folder.and_then(|_| self.policy.decide(&self.visit(start, "")).if_missing);
+        let next =
+            action.filter(|it| it.status.is_redirection()).and_then(|it| follow(start, &it.to));
+        next.is_some_and(|it| {
+            it.host == start.host && self.decider(&it, true).as_ref() == Some(cited)
+        })
+    }
+
+    fn check_spared(self, from: &UrlPattern, cited: &Cited, report: &mut Report) {
+        let stopper = |it: Address| self.folder?.redirects.stopper(&self.visit(&it, ""));
+        let stoppers: Option<Vec<_>> = samples(from).map(stopper).collect();
+        let Some([stopper, ..]) = stoppers.as_deref() else { return };
+        let start = path::encode(stopper.rule.spared.as_deref().unwrap_or_default());
+        let problem = format!(
+            "this never applies, as Netlify stops at {} for a path that starts with its target, `{start}`",
+            stopper.cited
+        );
+        (report.at(Severity::Warning, Code::ShadowedEntry, cited, problem))
+            .help("put the narrower line first, or write a `redirect` entry");
+    }
+
+    /// The page that an entry serves in place must be there.
+    fn check_page(
+        self,
+        Redirect { rule, cited, .. }: &Redirect,
+        folder: &SiteFolder,
+        report: &mut Report,
+    ) {
+        let is_fixed = !rule.status.is_redirection() && !rule.to.has_variables();
+        let Some(to) = is_fixed.then(|| Address::parse(&rule.to.fill(&[])?)).flatten() else {
+            return;
+        };
+        let mut decision = Decision::default();
+        let Ok(page) =
+            self.policy.look_up(&self.visit(&to, ""), &mut decision, |name| folder.find(name));
+        if page.map(|it| it.status).or(decision.answer.map(|it| it.status()))
+            == Some(StatusCode::NOT_FOUND)
+        {
+            let problem = format!("this serves `{to}`, which is not in the folder");
+            (report.at(Severity::Warning, Code::BadRedirect, cited, problem))
+                .help("add that page, or name one that is there");
+        }
     }
 
     fn check_ban(self, from: &UrlPattern, cited: &Cited, report: &mut Report) {

@@ -149,3 +149,66 @@ fn a_deploy_shows_with_no_reload_and_its_bad_lines_are_skipped() {
     std::fs::remove_file(&file).unwrap();
     eventually("its removal", || proxy.get("/a").status == 404);
 }
+
+/// Each answer is that of Netlify's own matcher, except the last.
+#[test]
+fn netlify_spares_a_lines_own_target_and_fills_in_plain_text() {
+    let lines = "_redirects=/docs/en/* /docs/:splat\n/docs/* /docs/v2/:splat 301!\n/docs/v2/a /later\n/n* /m:splat\n\
+                 /s/* /t/:splat/\n/u/:id/:id2 /w/:id2\n/go/* /:splat/x.example\n/* /en/:splat 302!";
+    expect(
+        &serve(&[lines, "docs/v2/a.html", "en/a.html"], "platform = 'netlify'"),
+        &[
+            ("/docs/en/a", "301 /docs/a"),
+            ("/docs/a", "301 /docs/v2/a"),
+            ("/docs/v2/a", "200 docs/v2/a.html"),
+            ("/docs/v2x", "404 Not Found"),
+            ("/a", "302 /en/a"),
+            ("/en/a", "200 en/a.html"),
+            ("/n/a/", "301 /ma/"),
+            ("/n/", "301 /m"),
+            ("/nx/y", "301 /mx/y"),
+            ("/s/a/", "301 /t/a//"),
+            ("/u/a/b", "301 /w/a2"),
+            ("/go/", "301 /x.example"),
+        ],
+    );
+}
+
+#[test]
+fn cloudflares_headers_cover_the_urls_that_it_would_have_redirected() {
+    let text = "_headers=/*\n A: 1\n/about\n X-Robots-Tag: noindex\n/docs/\n X-Robots-Tag: noindex";
+    let files = [text, "about.html", "docs/index.html", "docs/a.html"];
+    let proxy = serve(&files, "platform = 'cloudflare'");
+    for target in ["/about", "/about.html", "/docs/", "/docs/index.html"] {
+        let page = proxy.get(target);
+        assert_eq!((page.tags(), page.field("a")), (vec!["noindex"], Some("1")), "{target}");
+    }
+    assert!(proxy.get("/docs/a.html").tags().is_empty());
+}
+
+#[test]
+fn check_warns_of_what_does_less_than_it_seems_to() {
+    for (lines, rest, due) in [
+        ("/*.txt /a", "", "warning[matches-nothing]"),
+        ("/d/* /d/v2/:splat\n/d/v2/a /b", "", "Netlify stops at public/_redirects:1"),
+        ("/d/* /d", "", "warning[shadowed-entry]"),
+        ("/:a/* /m/:a/:splat", "", "warning[redirect-loop]"),
+        ("/:a/* /m/:a/:splat\n/* https://o.example/ 301!", "", "warning[redirect-loop]"),
+        ("/a /nope 200", "", "`/nope`, which is not in the folder"),
+        ("", "redirect = [{ from = '/a', to = '/nope', status = 410 }]", "not in the folder"),
+        ("", "header = [{ paths = '/cv.html', set = { A = '1' } }]", "clean-url-escapes"),
+        ("", "redirect = [{ from = '/cv.html', to = '/new' }]", "clean-url-escapes"),
+        ("/cv.html /new 301!", "", "clean-url-escapes"),
+        ("", "header = [{ paths = '/cv*', set = { A = '1' } }]", ""),
+        ("", "redirect = [{ from = '/cv.html', to = '/cv' }]", ""),
+        ("/d/* /d/v2/:splat 301!\n/a /cv 200\n/* /cv.html 404", "", ""),
+    ] {
+        let folder = site(&[&format!("_redirects={lines}"), "cv.html"]);
+        folder.write("crawlgate.toml", format!("{ROOT}platform = 'netlify'\n{rest}"));
+        let run = folder.run(&["check", "--strict"]);
+        assert!(
+            run.stderr.contains(due) && (run.code == 0) == due.is_empty(),
+            "{lines}{rest}: {run:?}"
+        );
+    }
+}

@@ -90,6 +90,8 @@ fn a_list_is_read_as_people_save_it() {
         "\u{feff}From,To,Status\r\n/a,/b,\r\n\"/p?id=7\",/c,302\r\n,,\r\n".into(),
         "Note;New URL;Old URL;Code\nx;/b;https://example.org/a;301\ny;/c;/p?id=7;302\n".into(),
         "Von,Nach\n/a,/b\n/p?id=7,/c,302\n".into(),
+        "old-url,new-url,Hits,HTTP\n/a,/b,12,301.0\n/p?id=7,/c,7,302.0\n".into(),
+        "Type;Statuscode;Von;Nach\npage;;/a;/b\npost;302;/p?id=7;/c\n".into(),
         utf16("/a\t/b\r\n/p?id=7\t/c\t302\r\n"),
     ] {
         let folder = site(&["index.html"]);
@@ -117,4 +119,24 @@ fn a_whole_site_moves_except_its_challenges() {
     }
     assert_eq!(ask("/.well-known/acme-challenge/a", "www.example.org").status, 404);
     assert_eq!(ask("/a", "example.org").status, 421);
+}
+
+#[test]
+fn a_bad_row_is_named_even_if_it_comes_first() {
+    for (list, line, due) in [
+        ("old-page new-page\n/a /b", 1, "old-page"),
+        ("www.h.org/a,www.h.org/b\n/a,/b", 1, "www.h.org/a"),
+        ("From,To\nwww.h.org/a,www.h.org/b\n/a,/b", 2, "www.h.org/a"),
+        ("From,To,HTTP\n/a,/b,302\n/c,/d,3o2", 3, "`3o2` is no status"),
+        ("/u/:id /users", 1, "write `/u/{id}`"),
+        ("/a/* /b", 1, "write `/a/{rest...}`"),
+        ("/my page,/new page", 1, "reads like a row of a table"),
+    ] {
+        let folder = site(&["index.html"]);
+        folder.write("moved.csv", list);
+        folder.write("crawlgate.toml", format!("{ROOT}redirect = [{{ file = 'moved.csv' }}]"));
+        let run = folder.run(&["check"]);
+        let is_named = run.stderr.contains(&format!("moved.csv:{line}:"));
+        assert!(run.code != 0 && is_named && run.stderr.contains(due), "{run:?}");
+    }
 }

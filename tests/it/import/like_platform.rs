@@ -25,7 +25,7 @@ const REMOVALS: [&str; 3] = ["! X-One", "! Link", "! X-Robots-Tag"];
 const URLS: [&str; 10] =
     ["/", "/page", "/a/x", "/a/x?k=1", "/c/b", "/a/b/c", "/a/b/c/d%20e", "/v", "/v1/x/y", "/z"];
 /// On Cloudflare these differ from what an entry matches, as `import` says.
-const NETLIFY_URLS: [&str; 6] = ["/a", "/a/", "/a/b", "/a/b/", "/c/b/", "/A/B/c"];
+const NETLIFY_URLS: [&str; 8] = ["/v/", "/v/x", "/a", "/a/", "/a/b", "/a/b/", "/c/b/", "/A/B/c"];
 
 fn files(rng: &mut Rng, is_netlify: bool) -> [(&'static str, String); 2] {
     let (mut redirects, mut headers) = (String::new(), String::new());
@@ -81,7 +81,9 @@ fn an_import_answers_as_the_platform_key_does() {
         let (folder, run) = run_for_root(&["--platform", name], &files);
         if run.code != 0 {
             assert!(
-                run.stderr.contains("in a loop") || run.stderr.contains("would take"),
+                ["in a loop", "would take", "all later ones"]
+                    .iter()
+                    .any(|it| run.stderr.contains(it)),
                 "{run:?}"
             );
             continue;

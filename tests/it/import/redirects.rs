@@ -38,6 +38,7 @@ fn netlifys_lines_yield_to_files_unless_forced() {
         ("/index.html?q=1", "302 /b?q=1"),
         ("/blog/2020/hi/", "301 /news/hi?y=2020"),
         ("/v1/a", "308 https://old.example/v1/a#top"),
+        ("/v/a", "308 https://old.example/va#top"),
         ("/v", "308 https://old.example/v#top"),
         ("/x/1/y/2", "301 /z/1"),
         ("/lost", "410"),
@@ -76,6 +77,8 @@ fn a_line_that_entries_cannot_express_is_named() {
         ("/api/* https://api.example/:splat 200", "proxy"),
         ("/admin/* 200! Role=admin", "guards a path"),
         ("/a /b 451", "no entry answers 451"),
+        ("/docs/* /docs/v2/:splat", "start with `/docs/v2`"),
+        ("/:lang/* /en/:splat 301!", "start with `/en`"),
         ("/y /x 301!", "in a loop, with _redirects:"),
     ] {
         let run = run_for_root(&[], &[("_redirects", &format!("/x /y 301!\n\n{line}"))]).1;
