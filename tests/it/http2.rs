@@ -186,7 +186,8 @@ fn a_stream_that_is_not_read_frees_its_origin_and_spares_the_connection() {
 fn a_hundred_unread_files_hold_up_no_other() {
     let (authority, site) = (Authority::new(), crate::support::Folder::new());
     site.write("large", vec![7; 1 << 20]);
-    let proxy = authority.proxy(&format!("[site.main]\nroot = {:?}", site.path()));
+    let proxy =
+        authority.proxy(&format!("[server]\nmemory = '0'\n[site.main]\nroot = {:?}", site.path()));
     let client = Http2::connect(&proxy, &authority);
     assert_eq!(client.ask("GET /large", &[]).body.len(), 1 << 20);
     let descriptors = proxy.descriptors();
