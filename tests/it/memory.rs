@@ -121,19 +121,55 @@ fn a_crawl_stays_within_the_bound_and_leaves_the_hot_page() {
 }
 
 #[test]
+fn text_that_barely_packs_does_not_jam_the_store() {
+    let proxy = serve("memory = '8MiB'", "");
+    let mut rng = fastrand::Rng::with_seed(1);
+    for n in 0..30 {
+        proxy.folder.write(
+            &format!("public/{n}.js"),
+            (0..300_000).map(|_| rng.alphanumeric()).collect::<String>(),
+        );
+        for coding in ["br", "gzip"] {
+            assert_eq!(
+                get(&proxy, &format!("/{n}.js"), coding).field("content-encoding"),
+                Some(coding)
+            );
+        }
+    }
+    assert!(metric(&proxy, "bytes") <= 8 << 20);
+}
+
+#[test]
+fn what_is_remembered_outlives_neither_its_place_nor_its_date() {
+    let proxy = serve("", "");
+    let file = proxy.folder.write("public/d/a.txt", "AAAA");
+    std::thread::sleep(Duration::from_millis(30));
+    let held =
+        format!("If-Modified-Since: {}", proxy.get("/d/a.txt").field("last-modified").unwrap());
+    let (inside, outside) = (file.parent().unwrap(), proxy.folder.path().join("out"));
+    fs::rename(inside, &outside).unwrap();
+    std::os::unix::fs::symlink(&outside, inside).unwrap();
+    assert_eq!(proxy.get("/d/a.txt").status, 404);
+    fs::remove_file(inside).unwrap();
+    proxy.folder.write("public/d/a.txt", "BBBB");
+    assert_eq!(proxy.ask("GET /d/a.txt", &[&held]).text(), "BBBB");
+}
+
+#[test]
 fn a_large_file_that_is_rewritten_in_flight_is_cut_short() {
     let proxy = serve("", "");
-    let file = proxy.folder.write("public/big", vec![b'a'; 40 << 20]);
-    let mut client = proxy.connect();
-    client.request("GET /big", &[]);
-    let head = client.head().unwrap();
-    std::thread::sleep(Duration::from_millis(30));
-    std::io::Write::write_all(
-        &mut File::options().write(true).open(file).unwrap(),
-        &vec![b'b'; 40 << 20],
-    )
-    .unwrap();
-    assert!(client.body(&head).is_err());
+    for fixed in [None, Some(SystemTime::UNIX_EPOCH + Duration::from_secs(1))] {
+        let file = proxy.folder.write("public/big", vec![b'a'; 40 << 20]);
+        let mut file = File::options().write(true).open(file).unwrap();
+        fixed.inspect(|time| file.set_modified(*time).unwrap());
+        let mut client = proxy.connect();
+        client.request("GET /big", &[]);
+        let head = client.head().unwrap();
+        std::thread::sleep(Duration::from_millis(30));
+        std::io::Write::write_all(&mut file, &vec![b'b'; 40 << 20]).unwrap();
+        fixed.inspect(|time| file.set_modified(*time).unwrap());
+        assert!(client.body(&head).is_err());
+    }
 }
 
 /// Bursts of requests take the path that does not ask the disk, and a change may take 10 ms to show.

@@ -1,12 +1,12 @@
 //! A file's bytes on their way out, from memory or from the disk.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Range;
-use std::time::SystemTime;
 
 use bytes::Bytes;
 
+use super::validators::was_written;
 use crate::fetch::descriptor::Descriptor;
 
 /// Large enough to make system calls rare, small enough to stay in the processor's cache.
@@ -14,7 +14,7 @@ const CHUNK: u64 = 128 * 1024;
 
 pub(super) enum Content {
     Memory(Bytes),
-    Disk { file: File, written: SystemTime, _descriptor: Descriptor },
+    Disk { file: File, opened: Box<Metadata>, _descriptor: Descriptor },
 }
 
 pub(crate) struct FileBody {
@@ -42,11 +42,11 @@ impl FileBody {
 
     fn read(&self, wanted: usize) -> io::Result<Bytes> {
         let start = self.range.start;
-        let (file, written) = match &self.content {
+        let (file, opened) = match &self.content {
             Content::Memory(bytes) => {
                 return Ok(bytes.slice(start as usize..start as usize + wanted));
             }
-            Content::Disk { file, written, .. } => (file, written),
+            Content::Disk { file, opened, .. } => (file, opened),
         };
         let mut chunk = Vec::with_capacity(wanted);
         if rustix::io::pread(file, rustix::buffer::spare_capacity(&mut chunk), start)? == 0 {
@@ -57,7 +57,7 @@ impl FileBody {
         }
         chunk.truncate(wanted);
         // Without its last bytes, no client takes a mix of two versions for the file.
-        if chunk.len() as u64 == self.remaining() && file.metadata()?.modified()? != *written {
+        if chunk.len() as u64 == self.remaining() && was_written(opened, &file.metadata()?) {
             return Err(io::Error::other("the file was written to while it was being sent"));
         }
         Ok(chunk.into())

@@ -152,64 +152,55 @@ impl Folder {
         moment: Moment,
         name: &[u8],
     ) -> Result<Entry, Failure> {
-        let mut key = Buffer::from_slice(&self.id.to_le_bytes());
-        key.extend_from_slice(name);
+        let key = self.key(name);
         let last = self.store.get(&key);
-        if let Some((stored, body)) = last.as_ref().and_then(|it| Some((it, it.body.as_ref()?))) {
-            // The same inode as one that was opened safely needs no second check of where it is.
-            let on_disk = || {
-                rustix::fs::statat(root, OsStr::from_bytes(name), rustix::fs::AtFlags::empty()).ok()
-            };
-            let is_confirmed = moment.has_confirmed(&stored.confirmed);
-            if is_confirmed
-                || stored
-                    .version
-                    .is_some_and(|it| Some(it) == on_disk().as_ref().map(Version::of_stat))
-            {
-                if !is_confirmed {
-                    stored.confirmed.store(moment.number, Relaxed);
-                }
-                self.store.hits.inc();
-                return Ok(Entry::File(SiteFile {
-                    content: Content::Memory(body.clone()),
-                    stored: Arc::clone(stored),
-                }));
-            }
+        let trusted =
+            last.as_ref().filter(|it| moment.is_busy && it.is_unchanged(root, name, moment));
+        if let Some((stored, body)) =
+            trusted.and_then(|it| Some((Arc::clone(it), it.body.clone()?)))
+        {
+            self.store.hits.inc();
+            return Ok(Entry::File(SiteFile { stored, content: Content::Memory(body) }));
         }
+        // The entry of a file that has gone stays, so that its successor cannot share its date.
         let (file, metadata) = match self.open(root, name)? {
             lookup::Entry::File(opened) => opened,
-            other => {
-                last.inspect(|_| self.store.remove(&key));
-                return Ok(if matches!(other, lookup::Entry::Folder) {
-                    Entry::Folder
-                } else {
-                    Entry::Missing
-                });
-            }
+            lookup::Entry::Folder => return Ok(Entry::Folder),
+            lookup::Entry::Missing => return Ok(Entry::Missing),
         };
-        self.store.misses.inc();
         let is_current = |it: &Arc<Stored>| {
             it.version == Some(Version::of(&metadata))
-                && !Stored::is_keepable(it.length, &self.store)
+                && (it.body.is_some() || !Stored::is_keepable(it.length, &self.store))
         };
-        let stored = match last.clone().filter(is_current) {
+        let current = last.clone().filter(is_current);
+        (if current.as_ref().is_some_and(|it| it.body.is_some()) {
+            &self.store.hits
+        } else {
+            &self.store.misses
+        })
+        .inc();
+        let stored = match current {
             Some(stored) => stored,
             None => {
-                let stored = Arc::new(
-                    Stored::read(name, &file, &metadata, last.as_deref(), &self.store)
-                        .map_err(Failure::Unreadable)?,
-                );
-                stored.confirmed.store(moment.number, Relaxed);
+                let stored = Stored::read(name, &file, &metadata, last.as_deref(), &self.store);
+                let stored = Arc::new(stored.map_err(Failure::Unreadable)?);
                 self.store.insert(&key, Arc::clone(&stored));
                 stored
             }
         };
-        let written = metadata.modified().map_err(Failure::Unreadable)?;
-        let content = stored.body.clone().map_or_else(
-            || Content::Disk { file, written, _descriptor: Descriptor::new() },
-            Content::Memory,
-        );
-        Ok(Entry::File(SiteFile { stored, content }))
+        stored.confirmed.store(moment.number, Relaxed);
+        let on_disk =
+            || Content::Disk { file, opened: metadata.into(), _descriptor: Descriptor::new() };
+        Ok(Entry::File(SiteFile {
+            content: stored.body.clone().map_or_else(on_disk, Content::Memory),
+            stored,
+        }))
+    }
+
+    fn key(&self, name: &[u8]) -> Buffer {
+        let mut key = Buffer::from_slice(&self.id.to_le_bytes());
+        key.extend_from_slice(name);
+        key
     }
 
     fn open(&self, root: &Dir, name: &[u8]) -> Result<lookup::Entry<(File, Metadata)>, Failure> {
@@ -251,6 +242,26 @@ impl Folder {
         let real = self.path.join(name).canonicalize()?;
         let inside = real.strip_prefix(self.path.canonicalize()?).map_err(io::Error::other)?;
         Ok(Path::new(".").join(inside))
+    }
+}
+
+impl Stored {
+    /// A `stat` is a third of the work of opening, but does not keep to the folder. So it stands
+    /// in only within the second in which the file was last opened.
+    fn is_unchanged(&self, root: &Dir, name: &[u8], moment: Moment) -> bool {
+        let confirmed = self.confirmed.load(Relaxed);
+        if confirmed == moment.number
+            || confirmed / MOMENTS_A_SECOND != moment.number / MOMENTS_A_SECOND
+            || self.body.is_none()
+        {
+            return confirmed == moment.number;
+        }
+        let found = rustix::fs::statat(root, OsStr::from_bytes(name), rustix::fs::AtFlags::empty());
+        let is_same = found.is_ok_and(|it| Some(Version::of_stat(&it)) == self.version);
+        if is_same {
+            self.confirmed.store(moment.number, Relaxed);
+        }
+        is_same
     }
 }
 

@@ -73,7 +73,10 @@ impl Folder {
             };
             let bytes = match forms.ready(coding, &self.store) {
                 None if is_held() => Some(Bytes::new()),
-                None => Box::pin(forms.make(coding, &self.store)).await,
+                None => {
+                    Box::pin(forms.make(coding, &self.store, self.key(&found.page.name).into_vec()))
+                        .await
+                }
                 ready => ready,
             };
             sent = bytes.map(|it| Sent {

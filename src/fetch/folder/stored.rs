@@ -16,6 +16,8 @@ use crate::pattern::{media, path};
 
 /// Below this, the fields that packing adds cost more than it saves.
 const SMALLEST_PACKED: usize = 256;
+/// The seconds that one deploy may take between a twin and its source.
+const ONE_DEPLOY: i64 = 60;
 
 #[derive(Debug)]
 pub(in crate::fetch) struct Stored {
@@ -24,6 +26,8 @@ pub(in crate::fetch) struct Stored {
     pub(super) length: u64,
     /// The file's own time, in seconds and nanoseconds.
     pub(super) written: (i64, i64),
+    /// The second of its last change of any kind.
+    changed: i64,
     pub(super) content_type: &'static str,
     pub(super) validators: Validators,
     pub(super) last_modified: Option<HeaderValue>,
@@ -72,6 +76,7 @@ impl Stored {
             version,
             length,
             written: (metadata.mtime(), metadata.mtime_nsec()),
+            changed: metadata.ctime(),
             content_type,
             last_modified: validators
                 .modified
@@ -88,15 +93,15 @@ impl Stored {
         length <= LARGEST_HASHED && store.takes(length) && store.has_room()
     }
 
-    /// With room set aside for its packed forms, which text shrinks to a quarter each.
     pub(in crate::fetch) fn weight(&self) -> usize {
-        let length = self.body.as_ref().map_or(0, Bytes::len);
-        length + if self.forms.is_some() { length / 2 } else { 0 }
+        self.body.as_ref().map_or(0, Bytes::len) + self.forms.as_ref().map_or(0, |it| it.0.weight())
     }
 
-    /// Some packers give a twin its source's time without the fraction.
+    /// Some packers give a twin its source's time without the fraction. A rollback brings back a
+    /// source with an old time, so one that arrived well after its twin counts as newer too.
     pub(super) fn is_older_than(&self, source: &Self) -> bool {
         self.written < (source.written.0, if self.written.1 == 0 { 0 } else { source.written.1 })
+            || source.changed > self.changed.saturating_add(ONE_DEPLOY)
     }
 }
 

@@ -71,6 +71,15 @@ pub(super) fn of(
     Ok(Validators { etag, modified, is_date_shared })
 }
 
+/// Whether an open file's bytes may have changed. Its change time also moves when it is renamed or
+/// replaced, so that counts only where its own time says nothing.
+pub(super) fn was_written(before: &Metadata, now: &Metadata) -> bool {
+    (before.mtime(), before.mtime_nsec()) != (now.mtime(), now.mtime_nsec())
+        || has_fixed_time(before)
+            && before.nlink() == now.nlink()
+            && Version::of(before) != Version::of(now)
+}
+
 /// The ETag of a packed form. It is weak, as a denser form may take that one's place.
 pub(super) fn weak(etag: &HeaderValue, ending: &str) -> HeaderValue {
     let opaque = etag.as_bytes().strip_suffix(b"\"").unwrap_or_default();

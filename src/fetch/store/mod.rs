@@ -19,13 +19,16 @@ use crate::message::tally::Tally;
 /// Even with no room for bodies, validators are remembered, so that a file is hashed once.
 const LEAST: usize = 4 << 20;
 /// What responses under way may keep alive after it has left the store.
-const SLACK: usize = 8 << 20;
+const SLACK: usize = 4 << 20;
 /// An entry without its bodies, and its share of the table.
 const ENTRY: usize = 640;
 
+/// An entry's weight may not change while it is in the cache, so it is noted on the way in.
+type Weighed = (Arc<Stored>, usize);
+
 #[derive(Debug)]
 pub(crate) struct Store {
-    entries: Cache<Box<[u8]>, Arc<Stored>, BySize, quick_cache::DefaultHashBuilder, Evictions>,
+    entries: Cache<Box<[u8]>, Weighed, BySize, quick_cache::DefaultHashBuilder, Evictions>,
     memory: AtomicUsize,
     /// All bodies and packed forms that are in memory.
     pub(crate) held: Tally,
@@ -68,21 +71,23 @@ impl Store {
     pub(crate) fn resize(&self, memory: usize) {
         if self.memory.swap(memory, Relaxed) > memory {
             // Some of what is held may now be too large to keep.
-            self.entries.retain(|_, it| it.weight() <= memory / 8);
+            self.entries.retain(|_, it| it.1 <= memory / 8);
         }
         self.entries.set_capacity(memory.max(LEAST) as u64);
     }
 
     pub(super) fn get(&self, key: &[u8]) -> Option<Arc<Stored>> {
-        self.entries.get(key)
+        self.entries.get(key).map(|(entry, _)| entry)
     }
 
     pub(super) fn insert(&self, key: &[u8], entry: Arc<Stored>) {
-        self.entries.insert(key.into(), entry);
+        let weight = entry.weight();
+        self.entries.insert(key.into(), (entry, weight));
     }
 
-    pub(super) fn remove(&self, key: &[u8]) {
-        self.entries.remove(key);
+    /// Makes room for a form that an entry has gained.
+    fn weigh_again(&self, key: &[u8]) {
+        self.entries.peek(key).into_iter().for_each(|(entry, _)| self.insert(key, entry));
     }
 
     /// Whether a body of this length is ever kept.
@@ -96,9 +101,9 @@ impl Store {
     }
 }
 
-impl quick_cache::Weighter<Box<[u8]>, Arc<Stored>> for BySize {
-    fn weight(&self, key: &Box<[u8]>, entry: &Arc<Stored>) -> u64 {
-        (ENTRY + key.len() + entry.weight()) as u64
+impl quick_cache::Weighter<Box<[u8]>, Weighed> for BySize {
+    fn weight(&self, key: &Box<[u8]>, (_, weight): &Weighed) -> u64 {
+        (ENTRY + key.len() + weight) as u64
     }
 }
 

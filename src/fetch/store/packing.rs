@@ -56,6 +56,10 @@ impl Forms {
         Self { plain, each: Default::default() }
     }
 
+    pub(in crate::fetch) fn weight(&self) -> usize {
+        self.each.iter().filter_map(|form| form.bytes.load().as_ref().map(|it| it.len())).sum()
+    }
+
     /// The form, if it has been made.
     pub(in crate::fetch) fn ready(
         self: &Arc<Self>,
@@ -73,18 +77,21 @@ impl Forms {
         Some(bytes)
     }
 
-    /// Makes the form. The work goes on if the request that began it goes away.
+    /// Makes the form for the entry under `key`, unless there is no room. The work goes on if the
+    /// request that began it goes away.
     pub(in crate::fetch) async fn make(
         self: &Arc<Self>,
         coding: Coding,
-        store: &Store,
+        store: &Arc<Store>,
+        key: Vec<u8>,
     ) -> Option<Bytes> {
         let making = Arc::clone(&self.each[coding as usize].making).lock_owned().await;
         if self.each[coding as usize].bytes.load().is_none() {
             let turn = Arc::clone(&store.packers.quick).acquire_owned().await;
-            let (forms, held) = (Arc::clone(self), store.held.clone());
+            let (forms, store) = store.has_room().then(|| (Arc::clone(self), Arc::clone(store)))?;
             let work = move || {
-                forms.pack(coding, false, &held);
+                forms.pack(coding, false, &store.held);
+                store.weigh_again(&key);
                 drop((making, turn));
             };
             tokio::task::spawn_blocking(work).await.ok()?;

@@ -68,7 +68,7 @@ pub(super) async fn serve(
     // h2 closes only after a PING, so a client that was idle by then has read everything.
     let was_busy = Cell::new(true);
     let closing = client.supervise(&mut batched, |mut it| {
-        was_busy.set(client.activity().is_busy());
+        was_busy.set(client.activity().is_busy() || client.socket.unacknowledged() > 0);
         Pin::new(&mut it.connection).graceful_shutdown();
     });
     closing.await??;
