@@ -4,6 +4,7 @@
 //! [`Folder::look`] finds a folder's file.
 
 pub(crate) mod alarm;
+pub(crate) mod background;
 mod body;
 pub(crate) mod descriptor;
 mod failure;

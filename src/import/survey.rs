@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::host_file::{Format, HostFile, evident_host};
 use super::notes::Notes;
-use crate::config::source::{Source, read_limited};
+use crate::config::source::Source;
 use crate::platform::Platform;
-use crate::policy::hosting::folder::{FILE_NAMES, LARGEST_FILE_MIB};
+use crate::policy::hosting::folder::{self, FILE_NAMES};
 use crate::policy::hosting::lookup::is_hidden;
 
 const SETTINGS: [(&str, Platform); 4] = [
@@ -50,8 +50,7 @@ impl Survey {
 
 /// A file that cannot be read counts as empty. Loading the policy reports it.
 fn read(path: &Path) -> Source {
-    let bytes = path.is_file().then(|| read_limited(path, LARGEST_FILE_MIB).ok()).flatten();
-    Source::new(path.display().to_string(), encoding_rs::UTF_8.decode(&bytes.unwrap_or_default()).0)
+    folder::read(path).unwrap_or_else(|_| Source::new(path.display().to_string(), ""))
 }
 
 fn guess(root: &Path, files: &[HostFile]) -> (Platform, String) {

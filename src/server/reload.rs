@@ -20,6 +20,7 @@ use super::services::Live;
 use super::services::sources::Sources;
 use crate::config::files::Files;
 use crate::config::settings::LogTarget;
+use crate::fetch::background;
 use crate::snapshot::{Certificates, Snapshot};
 
 /// How much a reload yields to the workers, as `nice` counts.
@@ -191,15 +192,8 @@ impl Built {
     }
 }
 
-/// If no thread can be had, `work` is dropped.
 fn in_background(work: impl FnOnce() + Send + 'static) {
-    drop(std::thread::Builder::new().name("reload".into()).spawn(|| {
-        // Elsewhere than on Linux this would slow the whole process, not this thread.
-        if cfg!(target_os = "linux") {
-            let _ = rustix::process::nice(NICENESS);
-        }
-        work();
-    }));
+    background::spawn("reload", NICENESS, work);
 }
 
 /// Opens the access log, or opens it again after it was rotated.

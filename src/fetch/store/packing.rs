@@ -10,6 +10,7 @@ use bytes::Bytes;
 use tokio::sync::{Mutex, Semaphore};
 
 use super::Store;
+use crate::fetch::background;
 use crate::message::tally::Tally;
 
 /// Requests for a form before it is worth packing densely.
@@ -140,14 +141,10 @@ fn pack(plain: &[u8], coding: Coding, is_dense: bool) -> io::Result<Vec<u8>> {
 /// If no thread can be had, every send fails and the quick forms stay.
 fn start_dense_packer() -> mpsc::SyncSender<Densify> {
     let (sender, queue) = mpsc::sync_channel::<Densify>(256);
-    drop(std::thread::Builder::new().name("pack".into()).spawn(move || {
-        // Elsewhere than on Linux this would slow the whole process, not this thread.
-        if cfg!(target_os = "linux") {
-            let _ = rustix::process::nice(19);
-        }
+    background::spawn("pack", 19, move || {
         for (forms, coding, held) in queue {
             forms.upgrade().inspect(|forms| forms.pack(coding, true, &held));
         }
-    }));
+    });
     sender
 }

@@ -13,10 +13,11 @@ use super::Job;
 use super::reading::{self, Reading};
 use crate::message::{self, answer};
 use crate::policy::robots::RobotsText;
+use crate::policy::site_robots::LARGEST_FILE_MIB;
 use crate::robots::parse::{self, Key};
 
 /// Crawlers read a sixteenth of this.
-const LARGEST: usize = 8 << 20;
+const LARGEST: usize = (LARGEST_FILE_MIB as usize) << 20;
 
 #[derive(Debug)]
 pub(super) struct Joined {

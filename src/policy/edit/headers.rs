@@ -18,10 +18,7 @@ impl Decision {
             is_own_content: (status.is_success() || is_unchanged) && !self.is_stand_in,
             is_private: fields::is_private(fields),
         };
-        let is_type_unknown = is_unchanged
-            || status == StatusCode::PARTIAL_CONTENT
-                && self.resumes
-                && !fields.contains_key(CONTENT_TYPE);
+        let is_type_unknown = is_unchanged || self.is_untyped_part(status, fields);
         let (typed, untyped): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) = self
             .rules
             .others

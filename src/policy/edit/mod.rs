@@ -93,12 +93,10 @@ impl Decision {
             StatusCode::NOT_MODIFIED => {
                 depends_on_type || !has_origin_tags && !self.drops_origin_tags
             }
-            StatusCode::PARTIAL_CONTENT => {
-                self.resumes
-                    && !fields.contains_key(CONTENT_TYPE)
+            _ => {
+                self.is_untyped_part(status, fields)
                     && applied.iter().count() < self.rules.ids().count()
             }
-            _ => false,
         };
         if is_partly_known {
             fields.remove(X_ROBOTS_TAG);
@@ -115,6 +113,11 @@ impl Decision {
             }
         }
         applied
+    }
+
+    /// Whether it is a 206 that leaves out its type, as the client holds the rest.
+    fn is_untyped_part(&self, status: StatusCode, fields: &HeaderMap) -> bool {
+        status == StatusCode::PARTIAL_CONTENT && self.resumes && !fields.contains_key(CONTENT_TYPE)
     }
 
     /// What `types` sees. Only a success has a type.

@@ -212,7 +212,7 @@ fn report_faults(source: &Arc<Source>, faults: Vec<Fault>, report: &mut Report) 
 }
 
 /// A stray byte must not cost the whole file, least of all its guards.
-fn read(path: &Path) -> Result<Source, ReadError> {
+pub(crate) fn read(path: &Path) -> Result<Source, ReadError> {
     if !path.metadata()?.is_file() {
         return Err(std::io::Error::other("it is not a file").into());
     }
