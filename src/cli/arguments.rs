@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use super::{audit, check, diff, explain, import, init};
+use super::{audit, check, daemon, diff, explain, import, init};
 
 /// A reverse proxy that decides what crawlers may fetch and index, from one TOML policy.
 #[derive(Debug, Parser)]
@@ -27,7 +27,7 @@ pub(super) struct Arguments {
 pub(super) enum Command {
     /// Run the proxy. SIGHUP reloads the policy; SIGTERM drains and stops
     Serve {
-        /// Where to listen for `crawlgate reload` [default: $RUNTIME_DIRECTORY/control.sock, else none]
+        /// Where to listen for `reload` and `purge` [default: $RUNTIME_DIRECTORY/control.sock, else none]
         #[arg(long, value_name = "FILE")]
         socket: Option<PathBuf>,
     },
@@ -46,11 +46,9 @@ pub(super) enum Command {
     /// List the URLs whose verdict or headers differ between two policies
     Diff(diff::Options),
     /// Ask the running daemon to load its policy again, and wait for the outcome
-    Reload {
-        /// The daemon's control socket [default: control.sock in $RUNTIME_DIRECTORY, else in /run/crawlgate]
-        #[arg(long, value_name = "FILE")]
-        socket: Option<PathBuf>,
-    },
+    Reload(daemon::Socket),
+    /// Remove cached responses from the running daemon
+    Purge(daemon::PurgeOptions),
     /// Write a starter policy to ./crawlgate.toml or `-c FILE`
     Init(init::Options),
     /// Print a policy that means the same as a robots.txt and `_headers` files

@@ -1,14 +1,33 @@
-//! `crawlgate serve` and `crawlgate reload`.
+//! `crawlgate serve`, and the commands that talk to it: `reload` and `purge`.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::anyhow;
 
-use super::{Output, Status, load, say};
+use super::{Output, Status, count, load, say};
 use crate::server::{self, StartError, control};
 
 const PACKAGED_SOCKET: &str = "/run/crawlgate/control.sock";
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Socket {
+    /// The daemon's control socket [default: control.sock in $RUNTIME_DIRECTORY, else in /run/crawlgate]
+    #[arg(long, value_name = "FILE")]
+    socket: Option<PathBuf>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct PurgeOptions {
+    #[command(flatten)]
+    socket: Socket,
+    /// Only this site's responses
+    #[arg(long, value_name = "NAME")]
+    site: Option<String>,
+    /// Only the paths that match, whatever their host and query [default: all]
+    #[arg(value_name = "GLOB")]
+    globs: Vec<String>,
+}
 
 pub(super) fn serve(path: &Path, socket: Option<PathBuf>) -> anyhow::Result<Status> {
     let socket = socket.or_else(control::default_socket);
@@ -23,10 +42,32 @@ pub(super) fn serve(path: &Path, socket: Option<PathBuf>) -> anyhow::Result<Stat
     }
 }
 
-pub(super) fn reload(socket: Option<PathBuf>, out: &mut Output) -> anyhow::Result<Status> {
-    let socket = socket.or_else(control::default_socket).unwrap_or_else(|| PACKAGED_SOCKET.into());
-    let outcome = control::request_reload(&socket)
-        .with_context(|| format!("cannot reach a daemon at {}", socket.display()))?;
+pub(super) fn purge(options: PurgeOptions, out: &mut Output) -> anyhow::Result<Status> {
+    let purge = control::Purge { site: options.site, globs: options.globs };
+    let purged = options.socket.ask(|socket| control::request_purge(socket, &purge))?;
+    writeln!(out, "purged {}", count(purged.map_err(anyhow::Error::msg)?, "response"))?;
+    Ok(Status::Success)
+}
+
+impl Socket {
+    fn ask<T>(&self, request: impl FnOnce(&Path) -> std::io::Result<T>) -> anyhow::Result<T> {
+        let socket = self.socket.clone().or_else(control::default_socket);
+        let socket = socket.unwrap_or_else(|| PACKAGED_SOCKET.into());
+        request(&socket).map_err(|error| {
+            let advice = match error.kind() {
+                std::io::ErrorKind::NotFound => {
+                    "\nOutside systemd, give `serve` and this command the same `--socket FILE`. \
+                     A daemon that runs without one reloads on `kill -HUP PID`."
+                }
+                _ => "",
+            };
+            anyhow!("cannot reach a daemon at {}: {error}{advice}", socket.display())
+        })
+    }
+}
+
+pub(super) fn reload(socket: &Socket, out: &mut Output) -> anyhow::Result<Status> {
+    let outcome = socket.ask(control::request_reload)?;
     if !outcome.passed {
         say(format_args!("{}error: {outcome}", outcome.diagnostics));
         return Ok(Status::Finding);

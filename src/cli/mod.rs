@@ -60,7 +60,8 @@ fn run(
     let policy_file = || load::find(config.clone());
     match command {
         Command::Serve { socket } => daemon::serve(&policy_file()?, socket),
-        Command::Reload { socket } => daemon::reload(socket, out),
+        Command::Reload(socket) => daemon::reload(&socket, out),
+        Command::Purge(options) => daemon::purge(options, out),
         Command::Check(options) => check::run(&policy_file()?, &options, out),
         Command::Robots { site, origin } => {
             reference::robots(&policy_file()?, site.as_deref(), &origin, out)

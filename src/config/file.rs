@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::value::{At, List, Number, Text};
+use super::value::{At, List, Number, Switch, Text};
 
 /// Makes each struct a TOML table in which every key is optional and an unknown key is an error.
 macro_rules! tables {
@@ -46,7 +46,7 @@ tables! {
         pub(crate) workers: Option<At<u32>>,
         /// Client connections open at once; past it, new ones replace idle ones or wait. Default: 20000.
         pub(crate) max_connections: Option<At<u32>>,
-        /// Room for the roots' files and their compressed forms, such as `1GiB`. Default: `128MiB`.
+        /// Room for files, cached responses and their compressed forms, such as `1GiB`. Default: `128MiB`.
         pub(crate) memory: Option<Text>,
         /// The limit on every wait.
         pub(crate) timeouts: TimeoutsTable,
@@ -107,7 +107,10 @@ tables! {
         /// The host whose `_redirects` and `_headers` in the `root` are applied, or `none`.
         #[cfg_attr(feature = "cli", schemars(extend("enum" = ["netlify", "cloudflare", "none"])))]
         pub(crate) platform: Option<Text>,
-        /// Send a root's text as brotli or gzip. Default: true.
+        /// `true` to keep the origin's responses in memory, or a lifetime such as `1m` for those that
+        /// state none. Default: false.
+        pub(crate) cache: Option<At<Switch>>,
+        /// Send text from a root or from the cache as brotli or gzip. Default: true.
         pub(crate) compress: Option<At<bool>>,
         /// A PEM file of extra roots for an HTTPS origin.
         pub(crate) origin_ca: Option<Text>,

@@ -49,6 +49,15 @@ impl Hash for Number {
     }
 }
 
+/// On, off, or on with a setting.
+#[derive(Debug, Clone, Hash, PartialEq, Eq, serde::Deserialize)]
+#[cfg_attr(feature = "cli", derive(schemars::JsonSchema), schemars(inline))]
+#[serde(untagged, expecting = "expected true, false or a string with a unit, such as \"1m\"")]
+pub(crate) enum Switch {
+    Is(bool),
+    With(String),
+}
+
 impl<T> Deref for At<T> {
     type Target = T;
 

@@ -5,6 +5,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
+use http_body_util::combinators::UnsyncBoxBody;
 
 use super::failure::Failure;
 use super::folder::FileBody;
@@ -18,6 +19,8 @@ pub(crate) enum Body {
     Memory(Bytes),
     /// One that the policy has looked into, or made from another.
     Resumed(Box<ResponseBody<Self>>),
+    /// One that is on its way into the cache.
+    Arriving(UnsyncBoxBody<Bytes, Failure>),
 }
 
 impl Body {
@@ -28,7 +31,7 @@ impl Body {
         match self {
             Self::Remote(body) => body.limit_chunks(most),
             Self::File(body) => body.chunk = most as u64,
-            Self::Memory(_) | Self::Resumed(_) => {}
+            Self::Memory(_) | Self::Resumed(_) | Self::Arriving(_) => {}
         }
     }
 }
@@ -44,6 +47,7 @@ impl http_body::Body for Body {
         let chunk = match self.get_mut() {
             Self::Remote(body) => return body.poll_frame(cx),
             Self::Resumed(body) => return Pin::new(&mut **body).poll_frame(cx),
+            Self::Arriving(body) => return Pin::new(body).poll_frame(cx),
             Self::File(body) => body.next_chunk().map(|it| it.map_err(Failure::Unreadable)),
             Self::Memory(bytes) => (!bytes.is_empty()).then(|| Ok(std::mem::take(bytes))),
         };
@@ -56,6 +60,7 @@ impl http_body::Body for Body {
             Self::File(body) => body.remaining() == 0,
             Self::Memory(bytes) => bytes.is_empty(),
             Self::Resumed(body) => body.is_end_stream(),
+            Self::Arriving(body) => body.is_end_stream(),
         }
     }
 
@@ -65,6 +70,7 @@ impl http_body::Body for Body {
             Self::File(body) => SizeHint::with_exact(body.remaining()),
             Self::Memory(bytes) => SizeHint::with_exact(bytes.len() as u64),
             Self::Resumed(body) => body.size_hint(),
+            Self::Arriving(body) => body.size_hint(),
         }
     }
 }

@@ -1,15 +1,17 @@
 //! Where content comes from: an HTTP origin behind a pool of connections, or a folder.
 //!
 //! [`Remote::forward`] asks an origin, and below it [`Pool::send`] sends any request to any server.
-//! [`Folder::look`] finds a folder's file.
+//! [`Folder::look`] finds a folder's file. Files and [`cache`]d responses share one [`Store`].
 
 pub(crate) mod alarm;
 pub(crate) mod background;
 mod body;
+pub(crate) mod cache;
 pub(crate) mod descriptor;
 mod failure;
 mod folder;
 mod remote;
+mod send;
 mod store;
 
 use std::sync::Arc;
@@ -26,7 +28,7 @@ pub(crate) use self::store::Store;
 
 #[derive(Debug)]
 pub(crate) enum Source {
-    Remote(Remote),
+    Remote(Remote, Option<cache::Cache>),
     /// With how far the site lets its files be packed.
     Folder(Arc<Folder>, Packing),
 }
@@ -39,8 +41,8 @@ impl Source {
     /// However little is read from it, an origin connection holds about 30 KiB, or 80 with TLS.
     pub(crate) fn most_at_once(&self) -> usize {
         match self {
-            Self::Remote(remote) if remote.url.scheme() == "https" => 12,
-            Self::Remote(_) => 24,
+            Self::Remote(remote, _) if remote.url.scheme() == "https" => 12,
+            Self::Remote(..) => 24,
             Self::Folder(..) => usize::MAX,
         }
     }
@@ -49,7 +51,7 @@ impl Source {
 impl std::fmt::Display for Source {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Remote(remote) => write!(f, "origin {}", remote.url),
+            Self::Remote(remote, _) => write!(f, "origin {}", remote.url),
             Self::Folder(folder, _) => write!(f, "root {}", folder.path.display()),
         }
     }

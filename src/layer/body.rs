@@ -29,7 +29,7 @@ impl<B> ResponseBody<B> {
         Self::resumed(own, None)
     }
 
-    pub(super) fn resumed(own: Bytes, rest: Option<Pin<Box<B>>>) -> Self {
+    pub(crate) fn resumed(own: Bytes, rest: Option<Pin<Box<B>>>) -> Self {
         Self { own, rest, inner: None }
     }
 

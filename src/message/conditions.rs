@@ -16,6 +16,7 @@ use crate::pattern::field;
 /// What tells one version of a body from another.
 #[derive(Debug, Clone)]
 pub(crate) struct Validators {
+    /// Empty for none.
     pub(crate) etag: HeaderValue,
     /// In whole seconds.
     pub(crate) modified: Option<SystemTime>,
@@ -53,7 +54,7 @@ pub(crate) fn select(request: &Parts, validators: &Validators, length: Option<u6
         return Selection::Whole;
     }
     let etag = validators.etag.as_bytes();
-    let is_same_strong = |tag: &[u8]| tag == etag && !tag.starts_with(b"W/");
+    let is_same_strong = |tag: &[u8]| tag == etag && !tag.is_empty() && !tag.starts_with(b"W/");
     let is_same_weak = |tag: &[u8]| opaque(tag) == opaque(etag);
     let lists = |name, is_same: &dyn Fn(&[u8]) -> bool| {
         let mut tags =
@@ -83,6 +84,13 @@ pub(crate) fn select(request: &Parts, validators: &Validators, length: Option<u6
         fields.get(IF_RANGE).is_none_or(|it| is_same_strong(it.as_bytes()) || is_same_date(it));
     let range = fields.get(RANGE).filter(|_| request.method == Method::GET && resumes);
     range.zip(length).map_or(Selection::Whole, |(range, length)| one_range(range, length))
+}
+
+/// The ETag of a packed form. It is weak, as a denser form may take that one's place.
+pub(crate) fn weak(etag: &HeaderValue, ending: &str) -> HeaderValue {
+    let open = opaque(etag.as_bytes()).strip_suffix(b"\"");
+    open.and_then(|it| HeaderValue::try_from([b"W/", it, ending.as_bytes(), b"\""].concat()).ok())
+        .unwrap_or(HeaderValue::from_static(""))
 }
 
 fn opaque(etag: &[u8]) -> &[u8] {

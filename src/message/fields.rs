@@ -151,7 +151,7 @@ impl FieldEdit {
 }
 
 /// Each directive's name and value.
-fn directives<'a>(
+pub(crate) fn directives<'a>(
     lines: impl IntoIterator<Item = &'a HeaderValue>,
 ) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
     let items = lines.into_iter().flat_map(|line| field::split(line.as_bytes(), b','));

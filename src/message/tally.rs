@@ -8,7 +8,14 @@ use bytes::Bytes;
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Tally(Arc<AtomicUsize>);
 
-struct Counted<T: AsRef<[u8]>>(T, Tally);
+/// So many bytes count for as long as this lives.
+#[derive(Debug)]
+pub(crate) struct Claim(usize, Tally);
+
+struct Counted<T> {
+    bytes: T,
+    _claim: Claim,
+}
 
 impl Tally {
     pub(crate) fn total(&self) -> usize {
@@ -16,8 +23,12 @@ impl Tally {
     }
 
     pub(crate) fn count(&self, bytes: impl AsRef<[u8]> + Send + 'static) -> Bytes {
-        self.0.fetch_add(bytes.as_ref().len(), Relaxed);
-        Bytes::from_owner(Counted(bytes, self.clone()))
+        Bytes::from_owner(Counted { _claim: self.claim(bytes.as_ref().len()), bytes })
+    }
+
+    pub(crate) fn claim(&self, length: usize) -> Claim {
+        self.0.fetch_add(length, Relaxed);
+        Claim(length, self.clone())
     }
 
     /// The same for bytes that stay, without their spare capacity.
@@ -28,12 +39,12 @@ impl Tally {
 
 impl<T: AsRef<[u8]>> AsRef<[u8]> for Counted<T> {
     fn as_ref(&self) -> &[u8] {
-        self.0.as_ref()
+        self.bytes.as_ref()
     }
 }
 
-impl<T: AsRef<[u8]>> Drop for Counted<T> {
+impl Drop for Claim {
     fn drop(&mut self) {
-        self.1.0.fetch_sub(self.0.as_ref().len(), Relaxed);
+        self.1.0.fetch_sub(self.0, Relaxed);
     }
 }

@@ -1,19 +1,25 @@
-//! The control socket, where `crawlgate reload` meets the daemon: one line in, one JSON reply out.
+//! The control socket, where `reload` and `purge` meet the daemon: one line in, one JSON reply out.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
+use super::Shared;
 use super::accept::PAUSE_AFTER_ERROR;
+pub(crate) use super::purge::Purge;
 
-const RELOAD: &[u8; 7] = b"reload\n";
+/// Any other line is a [`Purge`], in JSON.
+const RELOAD: &str = "reload";
+/// More than a command line can hold.
+const LONGEST_LINE: u64 = 8 << 20;
 /// For the other side to send its line or take its reply.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// For the daemon to load a policy. Below systemd's 90 s, so that the message is ours.
@@ -49,9 +55,18 @@ pub(crate) fn default_socket() -> Option<PathBuf> {
 
 /// Asks the daemon at `socket` to reload, and waits for the outcome.
 pub(crate) fn request_reload(socket: &Path) -> io::Result<Outcome> {
+    request(socket, RELOAD)
+}
+
+/// Returns how many responses the daemon removed, or why it would not.
+pub(crate) fn request_purge(socket: &Path, purge: &Purge) -> io::Result<Result<usize, String>> {
+    request(socket, &serde_json::to_string(purge)?)
+}
+
+fn request<T: DeserializeOwned>(socket: &Path, line: &str) -> io::Result<T> {
     let mut stream = std::os::unix::net::UnixStream::connect(socket)?;
     stream.set_read_timeout(Some(LONGEST_RELOAD))?;
-    stream.write_all(RELOAD)?;
+    stream.write_all(format!("{line}\n").as_bytes())?;
     let mut reply = String::new();
     stream.read_to_string(&mut reply).map_err(|error| match error.kind() {
         ErrorKind::WouldBlock => io::Error::other("it is still loading the policy"),
@@ -90,11 +105,15 @@ impl Control {
         })
     }
 
-    /// Passes each request on, as the channel for its outcome.
-    pub(super) async fn serve(self, requests: mpsc::Sender<oneshot::Sender<Outcome>>) {
+    /// Passes each reload on, as the channel for its outcome.
+    pub(super) async fn serve(
+        self,
+        requests: mpsc::Sender<oneshot::Sender<Outcome>>,
+        shared: &'static Shared,
+    ) {
         loop {
             match self.listener.accept().await {
-                Ok((stream, _)) => drop(tokio::spawn(answer(stream, requests.clone()))),
+                Ok((stream, _)) => drop(tokio::spawn(answer(stream, requests.clone(), shared))),
                 Err(_) => tokio::time::sleep(PAUSE_AFTER_ERROR).await,
             }
         }
@@ -110,16 +129,23 @@ impl Drop for Control {
 async fn answer(
     mut stream: UnixStream,
     requests: mpsc::Sender<oneshot::Sender<Outcome>>,
+    shared: &'static Shared,
 ) -> io::Result<()> {
     // The file's mode is set a moment after it appears, so the peer is checked as well.
     let user = stream.peer_cred()?.uid();
-    let mut line = [0; RELOAD.len()];
-    timeout(PATIENCE, stream.read_exact(&mut line)).await??;
-    if line != *RELOAD || user != 0 && user != rustix::process::geteuid().as_raw() {
-        return Ok(());
-    }
-    let (reply, outcome) = oneshot::channel();
-    requests.send(reply).await.map_err(io::Error::other)?;
-    let outcome = outcome.await.map_err(io::Error::other)?;
-    timeout(PATIENCE, stream.write_all(&serde_json::to_vec(&outcome)?)).await?
+    let (mut line, mut reader) = (String::new(), BufReader::new((&mut stream).take(LONGEST_LINE)));
+    timeout(PATIENCE, reader.read_line(&mut line)).await??;
+    let reply = match line.trim_end() {
+        _ if user != 0 && user != rustix::process::geteuid().as_raw() => return Ok(()),
+        RELOAD => {
+            let (reply, outcome) = oneshot::channel();
+            requests.send(reply).await.map_err(io::Error::other)?;
+            serde_json::to_vec(&outcome.await.map_err(io::Error::other)?)?
+        }
+        line => {
+            let purge: Purge = serde_json::from_str(line)?;
+            serde_json::to_vec(&tokio::task::spawn_blocking(move || purge.run(shared)).await?)?
+        }
+    };
+    timeout(PATIENCE, stream.write_all(&reply)).await?
 }

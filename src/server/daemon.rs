@@ -136,7 +136,7 @@ async fn serve(
         services.spawn(admin::serve(tokio::net::TcpListener::from_std(listener.socket)?, shared));
     }
     let (requests, requested) = mpsc::channel(16);
-    services.extend(control.map(|control| control.serve(requests)));
+    services.extend(control.map(|control| control.serve(requests, shared)));
     let (mut workers, inboxes) = Workers::start(shared).await?;
     deploys::follow(shared)?;
     let acceptor = Acceptor::new(public, inboxes, shared)?;

@@ -8,6 +8,7 @@ mod connection;
 pub(crate) mod control;
 mod daemon;
 mod observe;
+mod purge;
 mod reload;
 mod request;
 mod services;

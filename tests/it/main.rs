@@ -5,6 +5,7 @@
 mod support;
 
 mod audit;
+mod cache;
 mod example;
 mod faults_client;
 mod faults_machine;

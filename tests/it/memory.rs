@@ -1,9 +1,9 @@
 //! A root's files in memory, and their compression.
 
 use std::fs::{self, File};
-use std::io::Read;
 use std::time::{Duration, SystemTime};
 
+use crate::support::packed::{metric, page, plain};
 use crate::support::{Folder, Message, Proxy, eventually};
 
 fn serve(server: &str, site: &str) -> Proxy {
@@ -17,35 +17,8 @@ fn serve(server: &str, site: &str) -> Proxy {
     )
 }
 
-/// About 20 KB of text, different for each seed.
-fn page(seed: u64) -> String {
-    let mut rng = fastrand::Rng::with_seed(seed);
-    (0..3000)
-        .map(|_| {
-            rng.choice(["<p>the ", "quick ", "brown ", "crawler ", "reads ", "</p>\n"]).unwrap()
-        })
-        .collect()
-}
-
-fn plain(response: &Message) -> Vec<u8> {
-    let (body, mut plain) = (&response.body[..], Vec::new());
-    match response.field("content-encoding") {
-        Some("br") => brotli::Decompressor::new(body, 4096).read_to_end(&mut plain).unwrap(),
-        Some("gzip") => flate2::read::GzDecoder::new(body).read_to_end(&mut plain).unwrap(),
-        _ => return body.to_vec(),
-    };
-    plain
-}
-
 fn get(proxy: &Proxy, target: &str, codings: &str) -> Message {
     proxy.ask(&format!("GET {target}"), &[&format!("Accept-Encoding: {codings}")])
-}
-
-fn metric(proxy: &Proxy, name: &str) -> usize {
-    let text = proxy.admin("GET /metrics").text().to_owned();
-    text.lines()
-        .find_map(|line| line.strip_prefix(&format!("crawlgate_memory_{name} "))?.parse().ok())
-        .unwrap()
 }
 
 #[test]

@@ -7,7 +7,7 @@ mod site;
 
 pub(crate) use self::{
     server::{CertificateFiles, Listeners, LogTarget, ServerSettings, Timeouts},
-    site::{OriginSettings, RootSettings, SiteSettings, base_url, is_named},
+    site::{CacheSettings, OriginSettings, RootSettings, SiteSettings, base_url, is_named},
 };
 use super::document::Document;
 use super::report::Report;

@@ -218,7 +218,7 @@ pub(super) fn count(given: Option<At<u32>>, most: u32, report: &mut Report) -> O
     Some(given.value as usize)
 }
 
-fn duration(text: &str) -> Result<Duration, Mistake> {
+pub(super) fn duration(text: &str) -> Result<Duration, Mistake> {
     const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
     let parsed = text
         .to_ascii_lowercase()

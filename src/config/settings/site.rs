@@ -1,6 +1,7 @@
 //! Where one site's content comes from.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use url::{Host, Url};
 
@@ -8,7 +9,7 @@ use crate::config::code::Code;
 use crate::config::document::Document;
 use crate::config::file::SiteTable;
 use crate::config::report::Report;
-use crate::config::value::At;
+use crate::config::value::{At, Switch};
 use crate::pattern::mistake::Mistake;
 use crate::platform::Platform;
 
@@ -35,6 +36,14 @@ pub(crate) struct OriginSettings {
     pub(crate) extra_roots: Option<At<PathBuf>>,
     pub(crate) preserve_host: bool,
     pub(crate) connections: Option<usize>,
+    pub(crate) cache: Option<CacheSettings>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct CacheSettings {
+    /// For responses that state none.
+    pub(crate) lifetime: Duration,
+    pub(crate) compresses: bool,
 }
 
 impl SiteSettings {
@@ -67,13 +76,24 @@ impl SiteSettings {
             ))
             .help("remove it; `crawlgate import` turns a platform's files into entries");
         }
-        if let Some(compress) = table.compress.filter(|it| it.value && table.root.is_none()) {
+        let cache = table.cache.as_ref().filter(|it| it.value != Switch::Is(false));
+        if let Some(cache) = cache.filter(|_| table.origin.is_none()) {
+            (report.missing(
+                Code::BadValue,
+                cache.span,
+                "`cache` is for an origin, and this site has none",
+            ))
+            .help("remove it; a `root` is served from memory anyway");
+        }
+        if let Some(compress) =
+            table.compress.filter(|it| it.value && table.root.is_none() && cache.is_none())
+        {
             (report.missing(
                 Code::BadValue,
                 compress.span,
-                "only a `root` is compressed, as what an origin sends may hold secrets",
+                "only a `root` and the cache are compressed, as what is passed through may hold secrets",
             ))
-            .help("remove it, and let the origin compress");
+            .help("add `cache = true`, or remove it and let the origin compress");
         }
         let is_https =
             table.origin.as_ref().is_some_and(|url| url.to_ascii_lowercase().starts_with("https:"));
@@ -134,8 +154,16 @@ impl OriginSettings {
                 .related(page.span, "this page must stay in search")
                 .help("add `origin_tags = \"drop\"`, or `origin_tags = \"keep\"` if the origin's X-Robots-Tag is meant for this site");
         }
+        let lifetime = table.cache.as_ref().and_then(|cache| match &cache.value {
+            Switch::Is(is_on) => is_on.then_some(Duration::ZERO),
+            Switch::With(text) => {
+                report.parse(Code::BadValue, &cache.with(text.clone()), super::server::duration)
+            }
+        });
+        let compresses = table.compress.is_none_or(|it| it.value);
         Some(Self {
             url: text.with(url),
+            cache: lifetime.map(|lifetime| CacheSettings { lifetime, compresses }),
             connections: super::server::count(table.origin_connections, 1_000_000, report),
             extra_roots: table.origin_ca.as_ref().map(|name| name.with(document.path(name))),
             // A catch-all site that passed Host on would let a client pick the origin's other sites.

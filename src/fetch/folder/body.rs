@@ -12,7 +12,7 @@ use crate::fetch::descriptor::Descriptor;
 /// Large enough to make system calls rare, small enough to stay in the processor's cache.
 const CHUNK: u64 = 128 * 1024;
 
-pub(super) enum Content {
+pub(in crate::fetch) enum Content {
     Memory(Bytes),
     Disk { file: File, opened: Box<Metadata>, _descriptor: Descriptor },
 }
@@ -25,7 +25,7 @@ pub(crate) struct FileBody {
 }
 
 impl FileBody {
-    pub(super) fn new(content: Content, range: Range<u64>) -> Self {
+    pub(in crate::fetch) fn new(content: Content, range: Range<u64>) -> Self {
         Self { content, range, chunk: CHUNK }
     }
 

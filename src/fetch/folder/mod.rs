@@ -23,15 +23,13 @@ use arc_swap::ArcSwapOption;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use http::StatusCode;
 
-use self::body::Content;
-pub(super) use self::body::FileBody;
+pub(super) use self::body::{Content, FileBody};
 pub(crate) use self::respond::Packing;
 pub(super) use self::stored::Stored;
 use self::validators::Version;
 use super::descriptor::Descriptor;
 use super::failure::Failure;
-use super::store::Store;
-use crate::pattern::path::Buffer;
+use super::store::{self, Space, Store};
 use crate::policy::hosting::lookup::{self, Page};
 
 const MOMENTS_A_SECOND: u64 = 100;
@@ -48,8 +46,7 @@ pub(crate) struct Folder {
     /// What `path` led to last.
     opened: ArcSwapOption<Opened>,
     store: Arc<Store>,
-    /// Starts its keys in the store.
-    id: u64,
+    space: Space,
     epoch: Instant,
     /// The present moment's number, times 256, and how many requests it has had.
     recent: AtomicU64,
@@ -86,9 +83,8 @@ pub(crate) struct Found {
 
 impl Folder {
     pub(crate) fn new(path: PathBuf, store: Arc<Store>) -> Self {
-        static MADE: AtomicU64 = AtomicU64::new(0);
-        let (id, epoch, recent) = (MADE.fetch_add(1, Relaxed), Instant::now(), AtomicU64::new(0));
-        Self { path, opened: ArcSwapOption::empty(), store, id, epoch, recent }
+        let (space, epoch, recent) = (Space::new(), Instant::now(), AtomicU64::new(0));
+        Self { path, opened: ArcSwapOption::empty(), store, space, epoch, recent }
     }
 
     /// Lets `choose` pick a page from one version of the folder. If it looks up no name, the folder
@@ -152,8 +148,8 @@ impl Folder {
         moment: Moment,
         name: &[u8],
     ) -> Result<Entry, Failure> {
-        let key = self.key(name);
-        let last = self.store.get(&key);
+        let key = self.space.key(name);
+        let last = self.store.file(&key);
         let trusted =
             last.as_ref().filter(|it| moment.is_busy && it.is_unchanged(root, name, moment));
         if let Some((stored, body)) =
@@ -184,7 +180,7 @@ impl Folder {
             None => {
                 let stored = Stored::read(name, &file, &metadata, last.as_deref(), &self.store);
                 let stored = Arc::new(stored.map_err(Failure::Unreadable)?);
-                self.store.insert(&key, Arc::clone(&stored));
+                self.store.insert(&key, store::Entry::File(Arc::clone(&stored)));
                 stored
             }
         };
@@ -195,12 +191,6 @@ impl Folder {
             content: stored.body.clone().map_or_else(on_disk, Content::Memory),
             stored,
         }))
-    }
-
-    fn key(&self, name: &[u8]) -> Buffer {
-        let mut key = Buffer::from_slice(&self.id.to_le_bytes());
-        key.extend_from_slice(name);
-        key
     }
 
     fn open(&self, root: &Dir, name: &[u8]) -> Result<lookup::Entry<(File, Metadata)>, Failure> {

@@ -2,21 +2,14 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::Bytes;
-use headers::{ContentRange, HeaderMapExt};
-use http::header::{
-    ACCEPT_RANGES, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, ETAG,
-    LAST_MODIFIED, RANGE, VARY,
-};
+use http::header::LAST_MODIFIED;
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::{HeaderValue, Response, StatusCode};
 
-use super::body::{Content, FileBody};
-use super::{Entry, Folder, Found, MOMENTS_A_SECOND, SiteFile, validators};
-use crate::fetch::store::Coding;
+use super::{Entry, Folder, Found, MOMENTS_A_SECOND, SiteFile};
+use crate::fetch::send::{self, Described, Form};
 use crate::fetch::{Body, Failure};
-use crate::message::conditions::{self, Selection, Validators};
-use crate::message::{self, fields};
+use crate::message::conditions::weak;
 use crate::pattern::path::PACKINGS;
 
 /// How far a file may be packed.
@@ -28,15 +21,6 @@ pub(crate) enum Packing {
     Any,
 }
 
-/// One form of a file.
-struct Sent {
-    content: Content,
-    length: u64,
-    coding: Option<&'static str>,
-    /// `None` for the file's own.
-    etag: Option<HeaderValue>,
-}
-
 impl Folder {
     pub(crate) async fn serve(
         &self,
@@ -44,87 +28,24 @@ impl Folder {
         request: &Parts,
         packing: Packing,
     ) -> Result<Response<Body>, Failure> {
-        let (stored, status) = (std::sync::Arc::clone(&found.page.file.stored), found.page.status);
-        let wants_plain = request.headers.contains_key(RANGE)
-            || fields::forbids_transforming(request.headers.get_all(CACHE_CONTROL));
-        // Its bytes are gzip, and its type is that of what they hold.
-        let own_coding = found.page.name.ends_with(b".svgz").then_some("gzip");
-        let packing = if wants_plain || own_coding.is_some() { Packing::None } else { packing };
-        let weights = if packing == Packing::None {
-            [0; 3]
-        } else {
-            message::weights(&request.headers, PACKINGS.map(|it| it.0))
-        };
-        let [brotli, _, gzip] = weights;
-        let forms =
-            stored.forms.as_ref().filter(|_| packing == Packing::Any && brotli.max(gzip) > 0);
-        let mut sent = self.twin(&found, weights)?;
-        if let Some((forms, etags)) = forms.filter(|_| sent.is_none()) {
-            let (coding, name) =
-                if brotli >= gzip { (Coding::Brotli, "br") } else { (Coding::Gzip, "gzip") };
-            let etag = &etags[coding as usize];
-            let is_held = || {
-                let validators = Validators { etag: etag.clone(), ..stored.validators };
-                status == StatusCode::OK
-                    && matches!(
-                        conditions::select(request, &validators, None),
-                        Selection::NotModified
-                    )
-            };
-            let bytes = match forms.ready(coding, &self.store) {
-                None if is_held() => Some(Bytes::new()),
-                None => {
-                    Box::pin(forms.make(coding, &self.store, self.key(&found.page.name).into_vec()))
-                        .await
-                }
-                ready => ready,
-            };
-            sent = bytes.map(|it| Sent {
-                length: it.len() as u64,
-                content: Content::Memory(it),
-                coding: Some(name),
-                etag: Some(etag.clone()),
-            });
+        let is_plain = packing == Packing::None || found.page.name.ends_with(b".svgz");
+        let weights = if is_plain { [0; 3] } else { send::weights(&request.headers) };
+        let mut form = self.twin(&found, weights)?;
+        let (status, SiteFile { stored, content }) = (found.page.status, found.page.file);
+        let described =
+            Described { status, fields: &stored.fields, validators: &stored.validators };
+        if let Some(forms) = stored.forms.as_ref().filter(|_| packing == Packing::Any)
+            && form.is_none()
+        {
+            let key = || self.space.key(&found.page.name);
+            form = described.packed(forms, request, weights, &self.store, key).await;
         }
-        let sent = sent.unwrap_or_else(|| Sent::of(found.page.file, own_coding, None));
-
-        let mut fields = HeaderMap::with_capacity(12);
-        let (mut status, mut range) = (status, 0..sent.length);
-        // An error page has no validators and no ranges.
-        if status == StatusCode::OK {
-            let etag = sent.etag.unwrap_or_else(|| stored.validators.etag.clone());
-            let validators = Validators { etag, ..stored.validators };
-            match conditions::select(request, &validators, Some(sent.length)) {
-                Selection::Refused(refusal) => return Ok(refusal.map(Body::Memory)),
-                Selection::Whole => {}
-                Selection::NotModified => (status, range) = (StatusCode::NOT_MODIFIED, 0..0),
-                Selection::Part(part) => {
-                    ContentRange::bytes(part.clone(), sent.length)
-                        .into_iter()
-                        .for_each(|it| fields.typed_insert(it));
-                    (status, range) = (StatusCode::PARTIAL_CONTENT, part);
-                }
-            }
-            fields.insert(ETAG, validators.etag);
-            fields.extend(stored.last_modified.clone().map(|date| (LAST_MODIFIED, date)));
-            if status.is_success() && sent.coding == own_coding {
-                fields.insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
-            }
+        let form = form.unwrap_or(Form { content, length: stored.length, packed: None });
+        let mut response = described.respond(request, form);
+        // An error page has no validators.
+        if status != StatusCode::OK {
+            response.headers_mut().remove(LAST_MODIFIED);
         }
-        fields.insert(VARY, HeaderValue::from_static("Accept-Encoding"));
-        // Browsers would otherwise guess a lifetime from its date, and miss the next deploy.
-        if stored.content_type == "text/html" {
-            fields.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
-        }
-        if status != StatusCode::NOT_MODIFIED {
-            fields.insert(CONTENT_TYPE, HeaderValue::from_static(stored.content_type));
-            fields.insert(CONTENT_LENGTH, (range.end - range.start).into());
-            fields.extend(
-                sent.coding.map(|coding| (CONTENT_ENCODING, HeaderValue::from_static(coding))),
-            );
-        }
-        let mut response = Response::new(Body::File(FileBody::new(sent.content, range)));
-        (*response.status_mut(), *response.headers_mut()) = (status, fields);
         Ok(response)
     }
 
@@ -133,7 +54,7 @@ impl Folder {
         &self,
         Found { page, root, moment }: &Found,
         weights: [u16; 3],
-    ) -> Result<Option<Sent>, Failure> {
+    ) -> Result<Option<Form>, Failure> {
         let source = &page.file.stored;
         if weights == [0; 3]
             || moment.is_busy && moment.number < source.twinless_until.load(Relaxed)
@@ -156,25 +77,16 @@ impl Folder {
         source
             .twinless_until
             .store(if has_any { 0 } else { moment.number + MOMENTS_A_SECOND }, Relaxed);
-        Ok(best.map(|(_, coding, twin)| {
-            let etag = validators::weak(&twin.stored.validators.etag, "");
-            Sent::of(twin, Some(coding), Some(etag))
+        Ok(best.map(|(_, coding, SiteFile { stored, content })| Form {
+            content,
+            length: stored.length,
+            packed: Some((coding, weak(&stored.validators.etag, ""))),
         }))
     }
 }
 
 impl Found {
-    pub(crate) fn content_type(&self) -> &'static str {
-        self.page.file.stored.content_type
-    }
-}
-
-impl Sent {
-    fn of(
-        SiteFile { stored, content }: SiteFile,
-        coding: Option<&'static str>,
-        etag: Option<HeaderValue>,
-    ) -> Self {
-        Self { content, length: stored.length, coding, etag }
+    pub(crate) fn content_type(&self) -> Option<&HeaderValue> {
+        self.page.file.stored.fields.get(http::header::CONTENT_TYPE)
     }
 }

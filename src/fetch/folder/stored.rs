@@ -7,15 +7,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use bytes::Bytes;
-use http::HeaderValue;
+use http::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, LAST_MODIFIED, VARY};
+use http::{HeaderMap, HeaderValue};
 
 use super::validators::{self, LARGEST_HASHED, Version};
 use crate::fetch::store::{Forms, Store};
 use crate::message::conditions::Validators;
 use crate::pattern::{media, path};
 
-/// Below this, the fields that packing adds cost more than it saves.
-const SMALLEST_PACKED: usize = 256;
 /// The seconds that one deploy may take between a twin and its source.
 const ONE_DEPLOY: i64 = 60;
 
@@ -28,12 +27,11 @@ pub(in crate::fetch) struct Stored {
     pub(super) written: (i64, i64),
     /// The second of its last change of any kind.
     changed: i64,
-    pub(super) content_type: &'static str,
+    pub(super) fields: HeaderMap,
     pub(super) validators: Validators,
-    pub(super) last_modified: Option<HeaderValue>,
     pub(super) body: Option<Bytes>,
-    /// Where the body is worth packing, with the ETag of each coding.
-    pub(super) forms: Option<(Arc<Forms>, [HeaderValue; 2])>,
+    /// Where the body is worth packing.
+    pub(super) forms: Option<Arc<Forms>>,
     /// The moment in which the disk last agreed with this.
     pub(super) confirmed: AtomicU64,
     /// The moment until which it is taken to have no packed twin.
@@ -61,26 +59,19 @@ impl Stored {
         }
         let validators =
             validators::of(file, metadata, body.as_deref(), last.map(|it| &it.validators))?;
-        let content_type = content_type(name);
+        let fields = fields(name, &validators);
         // A deploy often writes the same bytes again, and what was packed of them still holds.
         let same = last.filter(|it| body.is_some() && it.body == body);
         let body = same.map_or(body, |it| it.body.clone());
-        let packable = body.as_ref().filter(|it| {
-            it.len() >= SMALLEST_PACKED && is_text_like(content_type) && !name.ends_with(b".svgz")
-        });
-        let forms = same.and_then(|it| it.forms.clone()).or_else(|| {
-            let etags = ["-br", "-gz"].map(|coding| validators::weak(&validators.etag, coding));
-            packable.map(|plain| (Arc::new(Forms::new(plain.clone())), etags))
-        });
+        let forms = same
+            .and_then(|it| it.forms.clone())
+            .or_else(|| Forms::if_worthwhile(body.as_ref()?, &fields, &validators.etag));
         Ok(Self {
             version,
             length,
             written: (metadata.mtime(), metadata.mtime_nsec()),
             changed: metadata.ctime(),
-            content_type,
-            last_modified: validators
-                .modified
-                .and_then(|date| httpdate::fmt_http_date(date).try_into().ok()),
+            fields,
             validators,
             body,
             forms,
@@ -90,11 +81,11 @@ impl Stored {
     }
 
     pub(super) fn is_keepable(length: u64, store: &Store) -> bool {
-        length <= LARGEST_HASHED && store.takes(length) && store.has_room()
+        length <= LARGEST_HASHED && store.takes(length) && store.has_room(length as usize)
     }
 
     pub(in crate::fetch) fn weight(&self) -> usize {
-        self.body.as_ref().map_or(0, Bytes::len) + self.forms.as_ref().map_or(0, |it| it.0.weight())
+        self.body.as_ref().map_or(0, Bytes::len) + self.forms.as_ref().map_or(0, |it| it.weight())
     }
 
     /// Some packers give a twin its source's time without the fraction. A rollback brings back a
@@ -105,6 +96,21 @@ impl Stored {
     }
 }
 
+fn fields(name: &[u8], validators: &Validators) -> HeaderMap {
+    let content_type = content_type(name);
+    let fixed = [
+        Some((CONTENT_TYPE, content_type)),
+        Some((VARY, "Accept-Encoding")),
+        // Browsers would otherwise guess a lifetime from its date, and miss the next deploy.
+        (content_type == "text/html").then_some((CACHE_CONTROL, "no-cache")),
+        // Its bytes are gzip, and its type is that of what they hold.
+        name.ends_with(b".svgz").then_some((CONTENT_ENCODING, "gzip")),
+    ];
+    let date = validators.modified.and_then(|it| httpdate::fmt_http_date(it).try_into().ok());
+    let fixed = fixed.into_iter().flatten().map(|(name, it)| (name, HeaderValue::from_static(it)));
+    fixed.chain(date.map(|date| (LAST_MODIFIED, date))).collect()
+}
+
 /// HTML, CSS and XML declare their own encoding; plain text cannot.
 fn content_type(name: &[u8]) -> &'static str {
     match path::extension(name).and_then(media::by_extension) {
@@ -113,10 +119,4 @@ fn content_type(name: &[u8]) -> &'static str {
         Some("text/prs.fallenstein.rst") => "text/prs.fallenstein.rst; charset=utf-8",
         known => known.unwrap_or("application/octet-stream"),
     }
-}
-
-fn is_text_like(content_type: &str) -> bool {
-    const ENDINGS: [&str; 10] =
-        ["/json", "+json", "/xml", "+xml", "javascript", "/wasm", "/ttf", "/otf", "icon", "/bmp"];
-    content_type.starts_with("text/") || ENDINGS.iter().any(|ending| content_type.ends_with(ending))
 }

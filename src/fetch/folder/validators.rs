@@ -80,13 +80,6 @@ pub(super) fn was_written(before: &Metadata, now: &Metadata) -> bool {
             && Version::of(before) != Version::of(now)
 }
 
-/// The ETag of a packed form. It is weak, as a denser form may take that one's place.
-pub(super) fn weak(etag: &HeaderValue, ending: &str) -> HeaderValue {
-    let opaque = etag.as_bytes().strip_suffix(b"\"").unwrap_or_default();
-    HeaderValue::try_from([b"W/", opaque, ending.as_bytes(), b"\""].concat())
-        .expect("its parts are valid")
-}
-
 fn at(second: i64) -> SystemTime {
     UNIX_EPOCH + Duration::from_secs(second.clamp(0, u32::MAX.into()) as u64)
 }

@@ -6,6 +6,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::HeaderMap;
+use http::header::{CONTENT_TYPE, TRANSFER_ENCODING};
 use http_body::{Body as _, Frame};
 use hyper::body::Incoming;
 use tokio::time::Instant;
@@ -13,6 +15,7 @@ use tokio::time::Instant;
 use super::pool::{IdleList, Pooled};
 use crate::config::settings::Timeouts;
 use crate::fetch::Failure;
+use crate::pattern::media;
 
 /// Holds its connection, and gives it back to the pool if it was read to the end.
 pub(crate) struct RemoteBody {
@@ -20,6 +23,8 @@ pub(crate) struct RemoteBody {
     pooled: Option<Pooled>,
     idle_list: Arc<IdleList>,
     pub(crate) is_event_stream: bool,
+    /// It has a length or chunks. Otherwise a connection that breaks looks like its end.
+    pub(in crate::fetch) is_framed: bool,
     /// How long the origin may be silent, and the name of that timeout.
     patience: (Duration, &'static str),
     waiting_since: Option<Instant>,
@@ -29,17 +34,23 @@ pub(crate) struct RemoteBody {
 impl RemoteBody {
     pub(super) fn new(
         incoming: Incoming,
+        fields: &HeaderMap,
         pooled: Pooled,
         idle_list: Arc<IdleList>,
-        is_event_stream: bool,
         timeouts: &Timeouts,
     ) -> Self {
+        let has_length = incoming.size_hint().exact().is_some();
+        let is_event_stream = !has_length
+            && fields.get(CONTENT_TYPE).is_some_and(|it| {
+                media::essence(it.as_bytes()).eq_ignore_ascii_case(b"text/event-stream")
+            });
         let patience = match is_event_stream {
             true => (timeouts.stream_idle, "stream_idle"),
             false => (timeouts.origin_stall, "origin_stall"),
         };
         Self {
             is_event_stream,
+            is_framed: has_length || fields.contains_key(TRANSFER_ENCODING),
             incoming,
             pooled: Some(pooled),
             idle_list,

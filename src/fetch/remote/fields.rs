@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use http::header::{CONNECTION, CONTENT_LENGTH, COOKIE, TRANSFER_ENCODING, UPGRADE};
+use http::header::{CONNECTION, CONTENT_LENGTH, COOKIE, FORWARDED, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use crate::config::settings::ServerSettings;
@@ -57,6 +57,26 @@ pub(super) fn prepare_request(
     if is_trusted {
         join(fields, X_FORWARDED_FOR, b", ");
     }
+}
+
+/// What [`prepare_request`] lets a trusted proxy tell the origin about the URL, as opposed to the
+/// client.
+pub(in crate::fetch) fn claims_about_url(fields: &HeaderMap) -> impl Iterator<Item = [&[u8]; 2]> {
+    let claims = fields.iter().filter(|(name, _)| {
+        is_claim(name.as_str()) && (*name == FORWARDED || !names_client(name.as_str()))
+    });
+    claims.flat_map(|(name, value)| {
+        let is_own = move |part: &&[u8]| {
+            name != FORWARDED || ["for", "by"].iter().all(|it| field::parameter(part, it).is_none())
+        };
+        let parts = field::split(value.as_bytes(), b',').flat_map(|it| field::split(it, b';'));
+        parts.filter(is_own).map(move |part| [name.as_ref(), part])
+    })
+}
+
+/// Whether a field tells the origin the client's address.
+pub(in crate::fetch) fn names_client(name: &str) -> bool {
+    matches!(name, "x-forwarded-for" | "x-real-ip" | "forwarded")
 }
 
 /// Whether a field speaks of the client on a proxy's behalf. CGI and WSGI read `_` as `-`.
@@ -126,7 +146,10 @@ fn strip(fields: &mut HeaderMap, also: impl Fn(&str) -> bool) {
     named.into_iter().for_each(|name| drop(fields.remove(name)));
 }
 
-fn tokens(fields: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
+pub(in crate::fetch) fn tokens(
+    fields: &HeaderMap,
+    name: HeaderName,
+) -> impl Iterator<Item = &[u8]> {
     fields.get_all(name).into_iter().flat_map(|line| field::split(line.as_bytes(), b','))
 }
 

@@ -7,10 +7,8 @@ use std::time::Duration;
 
 use crate::fetch::descriptor;
 use futures_util::future::OptionFuture;
-use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use http::{Request, Response, StatusCode};
-use hyper::body::Incoming;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
@@ -21,7 +19,6 @@ use super::upload::{Progress, Upload, response_limit};
 use crate::config::settings::Timeouts;
 use crate::fetch::Body;
 use crate::fetch::Failure;
-use crate::pattern::media;
 
 /// For each worker. More connections than this are closed as they fall idle.
 const MOST_IDLE: usize = 512;
@@ -143,7 +140,11 @@ impl Pool {
             match pooled.connection.send(request, limit).await {
                 Ok(response) => {
                     pooled.permit = permit.take();
-                    return Ok(streaming(response, pooled, idle_list, timeouts));
+                    let ((head, incoming), idle_list) =
+                        (response.into_parts(), Arc::clone(idle_list));
+                    let body =
+                        RemoteBody::new(incoming, &head.headers, pooled, idle_list, timeouts);
+                    return Ok(Response::from_parts(head, Body::Remote(body)));
                 }
                 Err(failure) if may_retry && failure.is_silence() => {}
                 Err(_) if progress.as_ref().is_some_and(Progress::client_failed) => {
@@ -195,27 +196,4 @@ async fn wait_for_permit(
     let permit = tokio::time::timeout(sender.timeouts.origin_response, waiting).await;
     let too_slow = |_| Failure::TooSlow("origin_response, in the queue for origin_connections");
     Ok((permit.map_err(too_slow)?, queued.elapsed()))
-}
-
-fn streaming(
-    response: Response<Incoming>,
-    pooled: Pooled,
-    idle_list: &Arc<IdleList>,
-    timeouts: &Timeouts,
-) -> Response<Body> {
-    let has_no_length = http_body::Body::size_hint(response.body()).exact().is_none();
-    let is_event_stream = |value: &http::HeaderValue| {
-        media::essence(value.as_bytes()).eq_ignore_ascii_case(b"text/event-stream")
-    };
-    let is_event_stream =
-        has_no_length && response.headers().get(CONTENT_TYPE).is_some_and(is_event_stream);
-    response.map(|incoming| {
-        Body::Remote(RemoteBody::new(
-            incoming,
-            pooled,
-            Arc::clone(idle_list),
-            is_event_stream,
-            timeouts,
-        ))
-    })
 }

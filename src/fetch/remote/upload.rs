@@ -77,7 +77,7 @@ impl Upload {
         }))
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(in crate::fetch) fn is_empty(&self) -> bool {
         self.0.is_none()
     }
 

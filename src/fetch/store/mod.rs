@@ -1,4 +1,4 @@
-//! One bounded store of files and their packed forms, for all workers and all sites.
+//! One bounded store of files, cached responses and their packed forms, for all workers and sites.
 //!
 //! Its eviction, S3-FIFO, keeps what is asked for twice over what is asked for once, so a crawl
 //! does not push the hot pages out.
@@ -6,25 +6,36 @@
 mod packing;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use prometheus_client::metrics::counter::Counter;
-use quick_cache::sync::Cache;
+use quick_cache::sync::{Cache, EntryAction};
 
 use self::packing::Packers;
-pub(super) use self::packing::{Coding, Forms};
+pub(super) use self::packing::{Coding, Forms, may_be_packed};
+use super::cache::Cached;
 use super::folder::Stored;
 use crate::message::tally::Tally;
+use crate::pattern::path::Buffer;
 
 /// Even with no room for bodies, validators are remembered, so that a file is hashed once.
-const LEAST: usize = 4 << 20;
-/// What responses under way may keep alive after it has left the store.
-const SLACK: usize = 4 << 20;
+const NAMES_ONLY: usize = 4 << 20;
 /// An entry without its bodies, and its share of the table.
-const ENTRY: usize = 640;
+const ENTRY: usize = 1400;
 
-/// An entry's weight may not change while it is in the cache, so it is noted on the way in.
-type Weighed = (Arc<Stored>, usize);
+#[derive(Debug, Clone)]
+pub(super) enum Entry {
+    File(Arc<Stored>),
+    /// An origin's responses for one URL, the newest first. There are several if they vary.
+    Responses(Arc<[Arc<Cached>]>),
+}
+
+/// An entry's weight may not change by itself while it is in the cache, so it is noted beside it.
+type Weighed = (Entry, usize);
+
+/// Starts the keys of one folder or one site's cache.
+#[derive(Debug)]
+pub(super) struct Space([u8; 8]);
 
 #[derive(Debug)]
 pub(crate) struct Store {
@@ -49,7 +60,7 @@ impl Store {
         let options = quick_cache::OptionsBuilder::new()
             .shards(4)
             .estimated_items_capacity(4096)
-            .weight_capacity(LEAST as u64)
+            .weight_capacity(NAMES_ONLY as u64)
             .build();
         let evictions = Counter::default();
         Self {
@@ -73,31 +84,90 @@ impl Store {
             // Some of what is held may now be too large to keep.
             self.entries.retain(|_, it| it.1 <= memory / 8);
         }
-        self.entries.set_capacity(memory.max(LEAST) as u64);
+        // The last eighth is for bodies that are arriving, being packed, or held by slow clients.
+        self.entries
+            .set_capacity(if memory == 0 { NAMES_ONLY } else { memory - memory / 8 } as u64);
     }
 
-    pub(super) fn get(&self, key: &[u8]) -> Option<Arc<Stored>> {
-        self.entries.get(key).map(|(entry, _)| entry)
+    pub(super) fn file(&self, key: &[u8]) -> Option<Arc<Stored>> {
+        let (Entry::File(file), _) = self.entries.get(key)? else { return None };
+        Some(file)
     }
 
-    pub(super) fn insert(&self, key: &[u8], entry: Arc<Stored>) {
+    pub(super) fn responses(&self, key: &[u8]) -> Option<Arc<[Arc<Cached>]>> {
+        let (Entry::Responses(responses), _) = self.entries.get(key)? else { return None };
+        Some(responses)
+    }
+
+    pub(super) fn insert(&self, key: &[u8], entry: Entry) {
         let weight = entry.weight();
         self.entries.insert(key.into(), (entry, weight));
     }
 
+    pub(super) fn remove(&self, key: &[u8]) {
+        self.entries.remove(key);
+    }
+
+    /// Removes the entries whose keys are picked, and returns how many responses they held.
+    pub(super) fn remove_all(&self, picks: impl Fn(&[u8]) -> bool) -> usize {
+        let count = std::cell::Cell::new(0);
+        self.entries.retain(|key, (entry, _)| match entry {
+            Entry::Responses(responses) if picks(key) => {
+                count.update(|count| count + responses.len());
+                false
+            }
+            _ => true,
+        });
+        count.get()
+    }
+
     /// Makes room for a form that an entry has gained.
     fn weigh_again(&self, key: &[u8]) {
-        self.entries.peek(key).into_iter().for_each(|(entry, _)| self.insert(key, entry));
+        drop(self.entries.entry(&Box::from(key), None, |_, (entry, weight)| {
+            *weight = entry.weight();
+            EntryAction::Retain(())
+        }));
     }
 
     /// Whether a body of this length is ever kept.
     pub(super) fn takes(&self, length: u64) -> bool {
-        length < (self.memory.load(Relaxed) / 16) as u64
+        length < self.too_large()
     }
 
-    /// False while stalled clients keep so much alive that more would break the bound.
-    pub(super) fn has_room(&self) -> bool {
-        self.held.total() < self.memory.load(Relaxed) + SLACK
+    pub(super) fn too_large(&self) -> u64 {
+        (self.memory.load(Relaxed) / 16) as u64
+    }
+
+    /// False while stalled clients keep so much alive that `more` would break the bound.
+    pub(super) fn has_room(&self, more: usize) -> bool {
+        self.held.total() + more <= self.memory.load(Relaxed)
+    }
+}
+
+impl Entry {
+    fn weight(&self) -> usize {
+        match self {
+            Self::File(file) => file.weight(),
+            Self::Responses(responses) => responses.iter().map(|it| it.weight()).sum(),
+        }
+    }
+}
+
+impl Space {
+    pub(super) fn new() -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        Self(MADE.fetch_add(1, Relaxed).to_le_bytes())
+    }
+
+    pub(super) fn key(&self, name: &[u8]) -> Buffer {
+        let mut key = Buffer::from_slice(&self.0);
+        key.extend_from_slice(name);
+        key
+    }
+
+    /// What follows the space in a key, if it is one of this space's.
+    pub(super) fn name<'a>(&self, key: &'a [u8]) -> Option<&'a [u8]> {
+        key.strip_prefix(&self.0)
     }
 }
 

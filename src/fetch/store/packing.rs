@@ -7,11 +7,18 @@ use std::sync::{Arc, LazyLock, Weak, mpsc};
 
 use arc_swap::ArcSwapOption;
 use bytes::Bytes;
+use http::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue};
 use tokio::sync::{Mutex, Semaphore};
 
 use super::Store;
 use crate::fetch::background;
 use crate::message::tally::Tally;
+use crate::message::{conditions, fields};
+use crate::pattern::media;
+
+/// Below this, the fields that packing adds cost more than it saves.
+const SMALLEST_PACKED: usize = 256;
 
 /// Requests for a form before it is worth packing densely.
 const HOT: u32 = 4;
@@ -28,6 +35,7 @@ pub(in crate::fetch) enum Coding {
 pub(in crate::fetch) struct Forms {
     plain: Bytes,
     each: [Form; 2],
+    etags: [HeaderValue; 2],
 }
 
 #[derive(Debug, Default)]
@@ -53,8 +61,23 @@ impl Packers {
 }
 
 impl Forms {
-    pub(in crate::fetch) fn new(plain: Bytes) -> Self {
-        Self { plain, each: Default::default() }
+    /// `fields` and `etag` are those of `plain`.
+    pub(in crate::fetch) fn if_worthwhile(
+        plain: &Bytes,
+        fields: &HeaderMap,
+        etag: &HeaderValue,
+    ) -> Option<Arc<Self>> {
+        let is_worthwhile = plain.len() >= SMALLEST_PACKED
+            && !fields.contains_key(CONTENT_ENCODING)
+            && may_be_packed(fields);
+        is_worthwhile.then(|| {
+            let etags = ["-br", "-gz"].map(|coding| conditions::weak(etag, coding));
+            Arc::new(Self { plain: plain.clone(), each: Default::default(), etags })
+        })
+    }
+
+    pub(in crate::fetch) fn etag(&self, coding: Coding) -> &HeaderValue {
+        &self.etags[coding as usize]
     }
 
     pub(in crate::fetch) fn weight(&self) -> usize {
@@ -89,7 +112,8 @@ impl Forms {
         let making = Arc::clone(&self.each[coding as usize].making).lock_owned().await;
         if self.each[coding as usize].bytes.load().is_none() {
             let turn = Arc::clone(&store.packers.quick).acquire_owned().await;
-            let (forms, store) = store.has_room().then(|| (Arc::clone(self), Arc::clone(store)))?;
+            let has_room = store.has_room(self.plain.len() / 4);
+            let (forms, store) = has_room.then(|| (Arc::clone(self), Arc::clone(store)))?;
             let work = move || {
                 forms.pack(coding, false, &store.held);
                 store.weigh_again(&key);
@@ -108,6 +132,17 @@ impl Forms {
             slot.store(Some(Arc::new(held.hold(packed))));
         }
     }
+}
+
+/// Whether a body is text or the like, and nothing in its fields rests on its very bytes.
+pub(in crate::fetch) fn may_be_packed(fields: &HeaderMap) -> bool {
+    const ENDINGS: [&str; 10] =
+        ["/json", "+json", "/xml", "+xml", "javascript", "/wasm", "/ttf", "/otf", "icon", "/bmp"];
+    let given = fields.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+    let essence = media::essence(given).to_ascii_lowercase();
+    (essence.starts_with(b"text/") || ENDINGS.iter().any(|it| essence.ends_with(it.as_bytes())))
+        && !fields::forbids_transforming(fields.get_all(CACHE_CONTROL))
+        && !fields.keys().any(|name| name == "content-md5" || name.as_str().ends_with("digest"))
 }
 
 fn pack(plain: &[u8], coding: Coding, is_dense: bool) -> io::Result<Vec<u8>> {

@@ -1,7 +1,7 @@
 //! What `header` entries and a platform's `_headers` do to a response.
 
 use http::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE};
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use smallvec::SmallVec;
 
 use crate::message::fields::{self, FieldEdit, Subject};
@@ -64,15 +64,13 @@ impl Decision {
     }
 
     /// Whether a file must go out as it is: it is said to be packed already, or is `no-transform`.
-    pub(crate) fn forbids_packing(&self, content_type: &'static str) -> bool {
+    pub(crate) fn forbids_packing(&self, content_type: Option<&HeaderValue>) -> bool {
         if self.rules.others.is_empty() && self.platform_edits.is_empty() {
             return false;
         }
         let is_typed = self.rules.others.iter().any(|rule| !rule.effect.types.is_empty());
-        let fields = is_typed
-            .then(|| (CONTENT_TYPE, http::HeaderValue::from_static(content_type)))
-            .into_iter()
-            .collect();
+        let content_type = content_type.filter(|_| is_typed);
+        let fields = content_type.map(|it| (CONTENT_TYPE, it.clone())).into_iter().collect();
         self.edits_of(&self.header_rules(StatusCode::OK, &fields)).any(|edit| match edit.name {
             CONTENT_ENCODING => true,
             CACHE_CONTROL => fields::forbids_transforming(&edit.values),

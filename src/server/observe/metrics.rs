@@ -73,17 +73,27 @@ impl Metrics {
         let mut registry = Registry::with_prefix("crawlgate");
         let all = &mut registry;
         let histogram: fn() -> Histogram = || Histogram::new(LATENCY_BUCKETS);
-        add(all, "memory_hits", "Files that were found in memory", store.hits.clone());
-        add(all, "memory_misses", "Files that were read from the disk", store.misses.clone());
+        add(
+            all,
+            "memory_hits",
+            "Files and cached responses that were found in memory",
+            store.hits.clone(),
+        );
+        add(
+            all,
+            "memory_misses",
+            "Those that the disk or the origin was asked for",
+            store.misses.clone(),
+        );
         add(
             all,
             "memory_evictions",
-            "Files that left memory to make room",
+            "Entries that left memory to make room",
             store.evictions.clone(),
         );
         let metrics = Self {
             memory: (
-                add(all, "memory_bytes", "Files and compressed forms in memory", Gauge::default()),
+                add(all, "memory_bytes", "Bodies and compressed forms in memory", Gauge::default()),
                 store,
             ),
             requests: add(all, "requests", "Responses, by site and status", Family::default()),

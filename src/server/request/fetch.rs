@@ -6,6 +6,7 @@ use tokio::time::Instant;
 
 use super::Context;
 use super::outgoing::OpenRequest;
+use crate::fetch::cache::Asker;
 use crate::fetch::{
     Body, Failure, Fetched, Folder, Found, Packing, Peer, Remote, Sender, Source, Upload, Via,
 };
@@ -49,6 +50,13 @@ pub(super) async fn fetch(
     let Some(source) = &context.route.source else {
         return refuse(StatusCode::MISDIRECTED_REQUEST);
     };
+    let (shared, route) = (open.connection.worker.shared, &context.route);
+    let report = |failure: &Failure| {
+        // The client's own fault is nothing for the operator to mend, but a loop is.
+        if !matches!(failure, Failure::Request(status) if *status != StatusCode::LOOP_DETECTED) {
+            shared.messages.error(format_args!("{route}{source}: {failure}"));
+        }
+    };
     let fetched = match source {
         Source::Folder(folder, packing) => match looked {
             Ok(Some(found)) => {
@@ -61,22 +69,34 @@ pub(super) async fn fetch(
             }
             other => Err(other.err().unwrap_or(Failure::Request(StatusCode::NOT_FOUND))),
         },
-        Source::Remote(_) if !open.begin_fetch(source.most_at_once(), &context.route).await => {
-            return refuse(StatusCode::SERVICE_UNAVAILABLE);
+        Source::Remote(remote, cache) => {
+            let (peer, server) = (&open.connection.peer, &context.route.server);
+            let cache = cache.as_ref().map(|cache| {
+                let (is_tls, is_trusted) = (peer.is_tls, server.trusts(peer.address));
+                let patience = server.timeouts.origin_response;
+                (cache, Asker { is_tls, is_trusted, decision: &context.decision, patience })
+            });
+            if let Some((cache, asker)) = cache
+                && let Some(response) = cache.hit(head, &upload, asker).await
+            {
+                return (response, None);
+            }
+            if !open.begin_fetch(source.most_at_once(), &context.route).await {
+                return refuse(StatusCode::SERVICE_UNAVAILABLE);
+            }
+            let mut ask = async |head: &mut Parts, upload| {
+                forward(remote, head, upload, None, context, open).await
+            };
+            match cache {
+                Some((cache, asker)) => {
+                    let fetching = Box::pin(cache.miss(head, upload, asker, ask, report));
+                    fetching.await.map(|(fetched, _)| fetched)
+                }
+                None => ask(head, upload).await,
+            }
         }
-        Source::Remote(remote) => forward(remote, head, upload, None, context, open).await,
     };
-    fetched.unwrap_or_else(|failure| {
-        // The client's own fault is nothing for the operator to mend, but a loop is.
-        if !matches!(failure, Failure::Request(status) if status != StatusCode::LOOP_DETECTED) {
-            open.connection
-                .worker
-                .shared
-                .messages
-                .error(format_args!("{}{source}: {failure}", context.route));
-        }
-        refuse(failure.status())
-    })
+    fetched.inspect_err(report).unwrap_or_else(|failure| refuse(failure.status()))
 }
 
 /// `peer` stands in for the client, in a request of crawlgate's own.

@@ -89,7 +89,7 @@ async fn follow(
         return Err("the request waited too long".to_owned());
     }
     let remote = match source {
-        Source::Remote(remote) => remote,
+        Source::Remote(remote, _) => remote,
         Source::Folder(folder, _) => {
             let sent = match folder.look(|find| exact_page(&CleanPath::new("/robots.txt"), find)) {
                 Ok(Some(found)) => folder.serve(found, head, Packing::None).await,

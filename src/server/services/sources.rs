@@ -1,4 +1,4 @@
-//! The sites' origin pools and open folders.
+//! The sites' origin pools, caches and open folders.
 
 use std::mem::take;
 use std::path::{Path, PathBuf};
@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::fetch::cache::{Cache, Shelf};
 use crate::fetch::{Endpoint, Folder, Packing, Pool, Remote, Source, Store};
 use crate::policy::ids::BySite;
 use crate::snapshot::{Content, Snapshot};
@@ -19,6 +20,9 @@ pub(in crate::server) struct Sources {
     /// A site with `origin_connections` has its own, under its name and that number.
     pools: HashMap<(Endpoint, Option<Cap>), Arc<Pool>>,
     folders: HashMap<PathBuf, Arc<Folder>>,
+    /// By the site's name and all that its responses depend on: the origin, `preserve_host` and
+    /// `compress`.
+    shelves: HashMap<(Arc<str>, url::Url, bool, bool), Arc<Shelf>>,
     pub(in crate::server) store: Arc<Store>,
 }
 
@@ -28,6 +32,7 @@ impl Sources {
             workers,
             pools: HashMap::default(),
             folders: HashMap::default(),
+            shelves: HashMap::default(),
             store: Arc::new(Store::new(workers)),
         }
     }
@@ -40,6 +45,7 @@ impl Sources {
     ) -> (Option<Source>, BySite<Option<Source>>) {
         let (workers, mut old_pools, mut old_folders) =
             (self.workers, take(&mut self.pools), take(&mut self.folders));
+        let mut old_shelves = take(&mut self.shelves);
         self.store.resize(snapshot.server.memory);
         let mut folder = |path: &Path, packing| {
             let new = || Arc::new(Folder::new(path.to_owned(), Arc::clone(&self.store)));
@@ -64,14 +70,26 @@ impl Sources {
                         Arc::new(Pool::new(endpoint.clone(), workers, origin.connections))
                     })
                 });
-                Some(Source::Remote(Remote::new(
-                    origin.url.value.clone(),
-                    origin.preserve_host,
-                    Arc::clone(pool),
-                )))
+                let url = &origin.url.value;
+                let cache = origin.cache.map(|settings| {
+                    let key = (
+                        Arc::clone(&site.name),
+                        url.clone(),
+                        origin.preserve_host,
+                        settings.compresses,
+                    );
+                    let new = || Arc::new(Shelf::new(Arc::clone(&self.store)));
+                    let shelf = old_shelves.remove(&key).unwrap_or_else(new);
+                    self.shelves.insert(key, Arc::clone(&shelf));
+                    Cache { shelf, settings }
+                });
+                let remote = Remote::new(url.clone(), origin.preserve_host, Arc::clone(pool));
+                Some(Source::Remote(remote, cache))
             }
         });
-        (webroot, sources.collect())
+        let sources = sources.collect();
+        old_shelves.values().for_each(|shelf| _ = shelf.purge(|_| true));
+        (webroot, sources)
     }
 
     /// Closes the origin connections that are no longer worth keeping.

@@ -3,6 +3,7 @@
 mod folder;
 pub mod http2;
 mod origin;
+pub mod packed;
 mod proxy;
 pub mod restartable;
 pub mod stage;

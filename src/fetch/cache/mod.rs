@@ -1,0 +1,155 @@
+//! A shared cache of an origin's responses (RFC 9111).
+//!
+//! [`Cache::hit`] answers with what is fresh. All else goes through [`Cache::miss`].
+
+mod cached;
+mod flight;
+mod freshness;
+mod miss;
+mod shelf;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{
+    AGE, AUTHORIZATION, CONNECTION, CONTENT_TYPE, HOST, IF_MATCH, IF_UNMODIFIED_SINCE,
+};
+use http::request::Parts;
+use http::uri::PathAndQuery;
+use http::{HeaderMap, HeaderName, HeaderValue, Response};
+
+pub(super) use self::cached::Cached;
+pub(crate) use self::shelf::Shelf;
+use super::remote::{claims_about_url, tokens};
+use super::send::{self, Form};
+use super::{Body, Upload};
+use crate::config::settings::CacheSettings;
+use crate::message::answer;
+use crate::pattern::path::Buffer;
+use crate::policy::decision::Decision;
+
+/// RFC 9211.
+const CACHE_STATUS: HeaderName = HeaderName::from_static("cache-status");
+
+#[derive(Debug)]
+pub(crate) struct Cache {
+    pub(crate) shelf: Arc<Shelf>,
+    pub(crate) settings: CacheSettings,
+}
+
+/// What the cache needs to know of a request beside its head.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Asker<'a> {
+    pub(crate) is_tls: bool,
+    /// The peer's forwarding fields reach the origin.
+    pub(crate) is_trusted: bool,
+    pub(crate) decision: &'a Decision,
+    /// How long it may wait for another client's request.
+    pub(crate) patience: Duration,
+}
+
+/// What the cache did with a request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Hit,
+    /// It shared another client's request to the origin.
+    Collapsed,
+    /// The origin confirmed the stored response.
+    Revalidated,
+    /// The origin is down, and a stored response stood in.
+    Stale,
+    Miss,
+    /// The cache may have no part in such a request.
+    Bypass,
+}
+
+impl Cache {
+    pub(crate) async fn hit(
+        &self,
+        request: &Parts,
+        upload: &Upload,
+        asker: Asker<'_>,
+    ) -> Option<Response<Body>> {
+        if !is_for_cache(request, upload) {
+            return None;
+        }
+        let key = self.key(target(request), &request.headers, asker);
+        let cached = self.shelf.find(&key, &request.headers)?;
+        let age = self.age_if_fresh(&cached, request)?;
+        self.shelf.store.hits.inc();
+        Some(Outcome::Hit.mark(self.respond(&cached, age, request, key, asker).await))
+    }
+
+    /// All that the origin is told about the URL.
+    fn key(&self, target: &str, fields: &HeaderMap, asker: Asker<'_>) -> Buffer {
+        let mut key = self.shelf.space.key(target.as_bytes());
+        key.extend_from_slice(if asker.is_tls { b"\nhttps\n" } else { b"\nhttp\n" });
+        key.extend_from_slice(fields.get(HOST).map_or(b"", HeaderValue::as_bytes));
+        if asker.is_trusted {
+            for part in claims_about_url(fields).flatten() {
+                key.push(b'\n');
+                key.extend_from_slice(part);
+            }
+        }
+        key
+    }
+
+    fn age_if_fresh(&self, cached: &Cached, request: &Parts) -> Option<Duration> {
+        let lifetime = cached.freshness.lifetime(self.settings.lifetime);
+        Some(cached.freshness.age())
+            .filter(|age| *age < lifetime.min(freshness::oldest_wanted(&request.headers)))
+    }
+
+    async fn respond(
+        &self,
+        cached: &Cached,
+        age: Duration,
+        request: &Parts,
+        key: Buffer,
+        asker: Asker<'_>,
+    ) -> Response<Body> {
+        let (described, mut form) = (cached.described(), None);
+        if let Some(forms) = &cached.forms
+            && !asker.decision.forbids_packing(cached.fields.get(CONTENT_TYPE))
+        {
+            let weights = send::weights(&request.headers);
+            form = described.packed(forms, request, weights, &self.shelf.store, || key).await;
+        }
+        let form = form.unwrap_or_else(|| Form::plain(cached.body.clone()));
+        let mut response = described.respond(request, form);
+        response.headers_mut().insert(AGE, age.as_secs().into());
+        response
+    }
+}
+
+fn target(request: &Parts) -> &str {
+    request.uri.path_and_query().map_or("/", PathAndQuery::as_str)
+}
+
+/// A request that names fields in Connection would hide them from the origin, but not from Vary.
+fn is_for_cache(request: &Parts, upload: &Upload) -> bool {
+    let is_harmless =
+        |it: &[u8]| it.eq_ignore_ascii_case(b"keep-alive") || it.eq_ignore_ascii_case(b"close");
+    answer::is_read(&request.method)
+        && upload.is_empty()
+        && request.headers.keys().all(|name| match *name {
+            AUTHORIZATION | IF_MATCH | IF_UNMODIFIED_SINCE => false,
+            CONNECTION => tokens(&request.headers, CONNECTION).all(is_harmless),
+            _ => true,
+        })
+}
+
+impl Outcome {
+    fn mark(self, mut response: Response<Body>) -> Response<Body> {
+        let member = match self {
+            Self::Hit => "crawlgate; hit",
+            Self::Collapsed => "crawlgate; fwd=miss; collapsed",
+            Self::Revalidated => "crawlgate; fwd=stale; fwd-status=304",
+            Self::Stale => "crawlgate; fwd=stale; detail=origin-down",
+            Self::Miss => "crawlgate; fwd=miss",
+            Self::Bypass => "crawlgate; fwd=bypass",
+        };
+        response.headers_mut().append(CACHE_STATUS, HeaderValue::from_static(member));
+        response
+    }
+}

@@ -1,0 +1,143 @@
+//! One site's part of the store, and the requests under way that may add to it.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use foldhash::HashMap;
+use http::HeaderMap;
+use tokio::sync::watch;
+
+use super::cached::Cached;
+use super::flight::Progress;
+use crate::fetch::store::{Entry, Space, Store};
+use crate::pattern::path::CleanPath;
+
+/// Of one URL. Vary on something like User-Agent would otherwise fill the store.
+const MOST_VARIANTS: usize = 8;
+
+type Flights = HashMap<Box<[u8]>, Vec<Flight>>;
+
+#[derive(Debug)]
+pub(crate) struct Shelf {
+    pub(super) store: Arc<Store>,
+    pub(super) space: Space,
+    /// A purge takes a URL's flights out of here, and only those that are in it may store. So what
+    /// was fetched before a purge does not come back after it.
+    flights: Mutex<Flights>,
+    tickets: AtomicU64,
+}
+
+#[derive(Debug)]
+struct Flight {
+    ticket: u64,
+    has_cookie: bool,
+    progress: watch::Receiver<Progress>,
+}
+
+/// The right to store one response.
+pub(super) struct Ticket {
+    shelf: Arc<Shelf>,
+    key: Box<[u8]>,
+    number: u64,
+    has_cookie: bool,
+}
+
+pub(super) enum Turn {
+    Ask(Ticket, watch::Sender<Progress>),
+    Wait(watch::Receiver<Progress>),
+}
+
+impl Shelf {
+    pub(crate) fn new(store: Arc<Store>) -> Self {
+        Self { store, space: Space::new(), flights: Mutex::default(), tickets: AtomicU64::new(0) }
+    }
+
+    /// The newest response that may answer a request, fresh or not.
+    pub(super) fn find(&self, key: &[u8], request: &HeaderMap) -> Option<Arc<Cached>> {
+        self.store.responses(key)?.iter().find(|it| it.fits(request)).cloned()
+    }
+
+    /// A request waits for one like it that is under way, unless the last such one was of no use to
+    /// others.
+    pub(super) fn turn(self: &Arc<Self>, key: &[u8], has_cookie: bool, may_wait: bool) -> Turn {
+        let may_wait = may_wait && self.store.responses(&unshared(key, has_cookie)).is_none();
+        let mut flights = self.lock();
+        let flights = flights.entry(key.into()).or_default();
+        if let Some(flight) = flights.iter().find(|it| may_wait && it.has_cookie == has_cookie) {
+            return Turn::Wait(flight.progress.clone());
+        }
+        let ((sender, progress), number) =
+            (watch::channel(Progress::Asking), self.tickets.fetch_add(1, Relaxed));
+        flights.push(Flight { ticket: number, has_cookie, progress });
+        Turn::Ask(Ticket { shelf: Arc::clone(self), key: key.into(), number, has_cookie }, sender)
+    }
+
+    pub(super) fn forget(&self, key: &[u8]) {
+        let mut flights = self.lock();
+        flights.remove(key);
+        self.store.remove(key);
+    }
+
+    /// Removes the responses whose paths are picked, and returns how many there were.
+    pub(crate) fn purge(&self, picks: impl Fn(&CleanPath) -> bool) -> usize {
+        let picks = |key: &[u8]| {
+            let path =
+                self.space.name(key).and_then(|it| it.split(|it| b"?\n".contains(it)).next());
+            path.is_some_and(|path| picks(&CleanPath::new(&String::from_utf8_lossy(path))))
+        };
+        self.lock().retain(|key, _| !picks(key));
+        self.store.remove_all(picks)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Flights> {
+        self.flights.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Ticket {
+    /// Notes whether others could have used the response, and so should wait for the next.
+    pub(super) fn note_shared(&self, is_shared: bool) {
+        let (store, key) = (&self.shelf.store, unshared(&self.key, self.has_cookie));
+        if is_shared {
+            store.remove(&key);
+        } else if store.responses(&key).is_none() {
+            store.insert(&key, Entry::Responses(Arc::new([])));
+        }
+    }
+
+    /// Puts `new` in place of `old` and of any other that answers the same requests.
+    pub(super) fn replace(&self, old: Option<&Arc<Cached>>, new: Option<Arc<Cached>>) {
+        let (store, flights) = (&self.shelf.store, self.shelf.lock());
+        if !flights.get(&self.key).is_some_and(|all| all.iter().any(|it| it.ticket == self.number))
+        {
+            return;
+        }
+        let held = store.responses(&self.key).unwrap_or_default();
+        let stays = |it: &&Arc<Cached>| {
+            !old.is_some_and(|old| old.is_rival(it))
+                && !new.as_ref().is_some_and(|new| new.is_rival(it))
+        };
+        let kept: Arc<[_]> =
+            new.iter().chain(held.iter().filter(stays)).take(MOST_VARIANTS).cloned().collect();
+        match kept.is_empty() {
+            true => store.remove(&self.key),
+            false => store.insert(&self.key, Entry::Responses(kept)),
+        }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let mut all = self.shelf.lock();
+        let Some(flights) = all.get_mut(&self.key) else { return };
+        flights.retain(|it| it.ticket != self.number);
+        if flights.is_empty() {
+            all.remove(&self.key);
+        }
+    }
+}
+
+/// The key of the note that a URL's responses are not shared. No URL's own key ends like this.
+fn unshared(key: &[u8], has_cookie: bool) -> Vec<u8> {
+    [key, &[u8::from(has_cookie)]].concat()
+}

@@ -1,0 +1,103 @@
+//! Requests that overlap, and bodies that are slow, large or cut short.
+
+use super::{CACHE, FRESH, did, purge};
+use crate::support::packed::metric;
+use crate::support::stage::Stage;
+use crate::support::{Wire, eventually, reply};
+
+/// A client that has reached the cache while the origin has not answered another.
+fn join(stage: &Stage, fields: &[&str]) -> Wire {
+    let (before, mut client) = (metric(&stage.proxy, "misses_total"), stage.proxy.connect());
+    client.request("GET /", fields);
+    eventually("it has missed", || metric(&stage.proxy, "misses_total") > before);
+    client
+}
+
+fn head(framing: &str) -> String {
+    format!("HTTP/1.1 200 OK\r\nConnection: close\r\n{FRESH}\r\n{framing}\r\n\r\n")
+}
+
+#[test]
+fn simultaneous_misses_make_one_request_that_no_slow_client_holds_up() {
+    let stage = Stage::new(CACHE);
+    let (_stalled, mut origin) = stage.begin("GET /", &[]);
+    let mut others = [(); 8].map(|()| join(&stage, &[]));
+    let body = vec![b'a'; 7 << 20];
+    origin.send(reply(200, &[FRESH], &body)).unwrap();
+    others.iter_mut().for_each(|client| assert!(client.message().unwrap().body == body));
+    assert_eq!((stage.has_new_connection(), did(&stage.proxy.get("/"))), (false, "hit"));
+}
+
+#[test]
+fn those_who_wait_get_no_response_that_is_not_theirs() {
+    for field in ["Cache-Control: private", "Set-Cookie: a=1", "Vary: A", "Cache-Control: no-cache"]
+    {
+        let stage = Stage::new(CACHE);
+        let (mut first, mut origin) = stage.begin("GET /", &["A: 1"]);
+        let mut second = join(&stage, &["A: 2"]);
+        let sent = reply(200, &[FRESH, field, "Connection: close"], "first's");
+        assert_eq!(origin.pass(sent, &mut first).text(), "first's");
+        assert_eq!(
+            stage.accept().0.pass(reply(200, &[], "own"), &mut second).text(),
+            "own",
+            "{field}"
+        );
+    }
+}
+
+#[test]
+fn another_client_asks_when_the_first_leaves() {
+    let stage = Stage::new(CACHE);
+    let (first, _origin) = stage.begin("GET /", &[]);
+    let mut others = [(); 2].map(|()| join(&stage, &[]));
+    drop(first);
+    stage.accept().0.send(reply(200, &[FRESH], "body")).unwrap();
+    others.iter_mut().for_each(|client| assert_eq!(client.message().unwrap().text(), "body"));
+}
+
+#[test]
+fn a_slow_body_streams_to_all_and_is_not_kept_if_it_is_cut_short() {
+    let stage = Stage::new(CACHE);
+    let (first, mut origin) = stage.begin("GET /", &[]);
+    let mut clients = [first, join(&stage, &[])];
+    origin.send(head("Content-Length: 100") + "start").unwrap();
+    clients.iter_mut().for_each(|client| client.expect("start"));
+    drop(origin);
+    clients.iter_mut().for_each(|client| assert_eq!(client.expect_end(), ""));
+
+    let (mut client, mut origin) = stage.begin("GET /", &[]);
+    origin.send(head("Transfer-Encoding: chunked") + "5\r\nstart\r\n").unwrap();
+    drop(origin);
+    client.expect_abort();
+    // With no framing, nothing shows whether it is whole.
+    let (mut client, mut origin) = stage.begin("GET /", &[]);
+    origin.send(head("A: 1") + "start").unwrap();
+    drop(origin);
+    assert_eq!(client.message().unwrap().text(), "start");
+    stage.begin("GET /", &[]);
+}
+
+#[test]
+fn a_body_that_proves_too_large_arrives_whole_and_is_not_kept() {
+    let stage = Stage::new(&format!("{CACHE}memory = '1MiB'"));
+    let (first, mut origin) = stage.begin("GET /", &[]);
+    let (second, body) = (join(&stage, &[]), "0123456789".repeat(10_000));
+    let sent =
+        head("Transfer-Encoding: chunked") + &format!("{:x}\r\n{body}\r\n0\r\n\r\n", body.len());
+    origin.send(&sent).unwrap();
+    stage.accept().0.send(&sent).unwrap();
+    for mut client in [first, second] {
+        assert!(client.message().unwrap().text() == body);
+    }
+    eventually("nothing is held", || metric(&stage.proxy, "bytes") == 0);
+}
+
+#[test]
+fn what_was_asked_for_before_a_purge_is_not_kept() {
+    let stage = Stage::new(CACHE);
+    let (mut client, mut origin) = stage.begin("GET /", &[]);
+    assert_eq!(purge(&stage.proxy, &[]).code, 0);
+    origin.pass(reply(200, &[FRESH, "Connection: close"], "old"), &mut client);
+    let (mut client, mut origin) = stage.begin("GET /", &[]);
+    assert_eq!(origin.pass(reply(200, &[FRESH], "new"), &mut client).text(), "new");
+}
