@@ -12,8 +12,11 @@ use tempfile::TempDir;
 
 use crate::process::{proc_field, run};
 
-/// Each program that the race runs, with its Debian package.
-const TOOLS: [(&str, &str); 10] = [
+/// Each program or folder that the race needs, with its Debian package.
+const TOOLS: [(&str, &str); 13] = [
+    (crate::site::MANUAL, "python3-doc"),
+    ("h2o", "h2o"),
+    ("caddy", "caddy"),
     ("nginx", "nginx"),
     ("haproxy", "haproxy"),
     ("wrk", "wrk"),
@@ -109,6 +112,7 @@ impl Lab {
             (self.crawlgate.as_os_str(), "--version", 0..2),
             ("nginx".as_ref(), "-v", 2..3),
             ("haproxy".as_ref(), "-v", 0..3),
+            ("h2o".as_ref(), "--version", 0..3),
             ("openssl".as_ref(), "version", 0..2),
             ("wget".as_ref(), "--version", 1..3),
             ("wrk".as_ref(), "-v", 0..2),
@@ -159,7 +163,7 @@ fn install_missing_tools() -> Result<()> {
     let path = search_path();
     let missing: Vec<&str> = TOOLS
         .iter()
-        .filter(|(tool, _)| !env::split_paths(&path).any(|folder| folder.join(tool).is_file()))
+        .filter(|(tool, _)| !env::split_paths(&path).any(|folder| folder.join(tool).exists()))
         .map(|&(_, package)| package)
         .collect();
     if missing.is_empty() {

@@ -20,6 +20,9 @@ use crate::setup::MIB;
 /// Seconds that a generator may overrun before it is stopped.
 const GRACE: u32 = 15;
 
+/// For h2load, so that no server can pick a cheaper one.
+pub const ONE_SUITE: [&str; 2] = ["--tls13-ciphers=TLS_AES_128_GCM_SHA256", "--groups=X25519"];
+
 /// Keeps the numbers in one run's URLs apart from every other run's.
 static NEXT_SERIAL: AtomicU64 = AtomicU64::new(1);
 
@@ -135,7 +138,7 @@ impl Generator {
             .arg(format!("--connect-to=127.0.0.1:{}", server.daemon.port))
             .args([&format!("-c{}", streams / 8), "-m8"])
             .args(["--warm-up-time=100ms", &format!("--duration={seconds}")])
-            .args(["--tls13-ciphers=TLS_AES_128_GCM_SHA256", "--groups=X25519"])
+            .args(ONE_SUITE)
             .args(HEADERS.iter().flat_map(|header| ["-H", header]));
         Ok(Self {
             command,
@@ -173,7 +176,7 @@ impl Generator {
 }
 
 /// The number before `label` on a line such as `requests: 9 total, 0 failed`.
-fn count(output: &str, line_start: &str, label: &str) -> Option<u64> {
+pub fn count(output: &str, line_start: &str, label: &str) -> Option<u64> {
     let line = output.lines().find_map(|line| line.strip_prefix(line_start))?;
     line.split(',').find_map(|item| item.strip_suffix(label))?.trim().parse().ok()
 }

@@ -1,4 +1,4 @@
-//! Races crawlgate against nginx, HAProxy and wget on loopback, and prints Markdown tables.
+//! Races crawlgate against h2o, nginx, HAProxy and others on loopback, and prints Markdown tables.
 //!
 //! ```text
 //! cargo bench --bench race                          # everything
@@ -32,6 +32,7 @@ mod rounds;
 mod scenarios;
 mod server;
 mod setup;
+mod site;
 mod throughput;
 mod verify;
 
@@ -45,7 +46,7 @@ use crate::report::Report;
 use crate::rounds::Rounds;
 use crate::scenarios::{Kind, Scenario};
 
-/// Races crawlgate against nginx, HAProxy and wget on loopback.
+/// Races crawlgate against h2o, nginx, HAProxy and others on loopback.
 #[derive(Parser)]
 struct Args {
     /// Scenarios to run, each by its name or the start of several names [default: all]

@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tempfile::TempDir;
 
 /// The longest that a server may take to start, or to finish its work.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Runs a command to its end. A failure quotes its stderr.
 pub fn run(command: &mut Command) -> Result<Output> {

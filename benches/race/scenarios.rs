@@ -12,7 +12,8 @@ use crate::memory::{self, Probe};
 use crate::policy::Policy;
 use crate::report::{Row, Section};
 use crate::rounds::Rounds;
-use crate::setup::{Content, Entrant, KIB, MIB, Program, Setup};
+use crate::setup::{Content, Entrant, MIB, Program, Setup};
+use crate::site::{self, HTTP_1, HTTP_2, Way};
 use crate::throughput::{Goal, Race};
 
 pub struct Scenario {
@@ -22,6 +23,7 @@ pub struct Scenario {
 }
 
 pub enum Kind {
+    Site(site::Trial),
     Throughput(Race),
     Latency(Trial),
     Memory(Probe),
@@ -32,6 +34,7 @@ pub enum Kind {
 impl Kind {
     pub fn run(&self, lab: &Lab, rounds: Rounds) -> Result<Vec<Row>> {
         match self {
+            Self::Site(trial) => trial.run(lab, rounds),
             Self::Throughput(race) => race.run(lab, rounds),
             Self::Latency(trial) => trial.run(lab, rounds),
             Self::Memory(probe) => probe.run(lab),
@@ -42,6 +45,7 @@ impl Kind {
 
     pub fn section(&self) -> Section {
         match self {
+            Self::Site(_) => site::SECTION,
             Self::Throughput(race) => race.section(),
             Self::Latency(_) => latency::SECTION,
             Self::Memory(_) => memory::SECTION,
@@ -58,21 +62,63 @@ const CRAWLGATE: Named = ("crawlgate", Program::Crawlgate);
 const NGINX: Named = ("nginx", Program::Nginx);
 const HAPROXY: Named = ("HAProxy", Program::Haproxy);
 const SPLICING: Named = ("outside the target, HAProxy splicing", Program::HaproxySplicing);
-const FILE_CACHE: Named = ("outside the target, `open_file_cache`", Program::NginxFileCache);
 const BOTH: &[Named] = &[NGINX, HAPROXY];
 
 const SMALL: Setup = Setup::SMALL;
 const TLS: Setup = Setup { tls: true, ..SMALL };
 
 pub fn all() -> Vec<Scenario> {
-    [against_peers(), against_itself(), layers(), latencies(), memories(), command_lines()]
-        .into_iter()
-        .flatten()
-        .map(|(name, work, kind)| Scenario { name, work, kind })
-        .collect()
+    [
+        real_site(),
+        against_peers(),
+        against_itself(),
+        layers(),
+        latencies(),
+        memories(),
+        command_lines(),
+    ]
+    .into_iter()
+    .flatten()
+    .map(|(name, work, kind)| Scenario { name, work, kind })
+    .collect()
 }
 
 type Table = Vec<(&'static str, &'static str, Kind)>;
+
+fn real_site() -> Table {
+    const FOLDER: &[site::Named] =
+        &[("crawlgate", Way::Root), ("h2o", Way::H2o), ("nginx", Way::NginxTuned)];
+    const CACHE: &[site::Named] =
+        &[("crawlgate", Way::Cache), ("HAProxy", Way::HaproxyCache), ("nginx", Way::NginxCache)];
+    const USUAL: &[site::Named] =
+        &[("nginx with just `gzip on`", Way::NginxUsual), ("Caddy with `encode`", Way::Caddy)];
+    let race = |entrants, guests, protocol, is_large, times| {
+        Kind::Site(site::Trial::Race { entrants, guests, protocol, is_large, times })
+    };
+    vec![
+        ("site-folder-h2", "a folder, HTTP/2", race(FOLDER, USUAL, HTTP_2, false, 1.3)),
+        ("site-folder-h1", "a folder, HTTP/1.1", race(FOLDER, USUAL, HTTP_1, false, 1.25)),
+        ("site-cache-h2", "a cache, HTTP/2", race(CACHE, &[], HTTP_2, false, 1.8)),
+        ("site-cache-h1", "a cache, HTTP/1.1", race(CACHE, &[], HTTP_1, false, 1.5)),
+        (
+            "site-folder-large",
+            "1 MiB files from a folder, HTTP/1.1",
+            race(FOLDER, &[], HTTP_1, true, 1.7),
+        ),
+        (
+            "site-cache-large",
+            "1 MiB files from a cache, HTTP/1.1",
+            race(CACHE, &[], HTTP_1, true, 1.7),
+        ),
+        ("site-crawl", "a crawl of ten times `memory`", Kind::Site(site::Trial::Crawl)),
+        ("site-bytes", "bytes a response to a browser, once warm", Kind::Site(site::Trial::Bytes)),
+        (
+            "site-cold",
+            "p99 from a cold start, at 2,000 a second",
+            Kind::Site(site::Trial::ColdStart),
+        ),
+    ]
+}
 
 fn against_peers() -> Table {
     let race = |setup, protocol, rivals: &[Named], guest: Option<Named>, times| {
@@ -85,23 +131,18 @@ fn against_peers() -> Table {
         })
     };
     let plain = |setup, rivals, guest, times| race(setup, Protocol::Http1, rivals, guest, times);
-    let tls = |protocol| race(TLS, protocol, BOTH, None, 1.2);
-    let folder = |size| {
-        plain(Setup { content: Content::Folder(size), ..TLS }, &[NGINX], Some(FILE_CACHE), 1.0)
-    };
+    let tls = |protocol| race(TLS, protocol, BOTH, None, 1.1);
     let globs = new_urls(Policy { globs: 1000, ..Policy::SMALL });
     let bulk = Setup { content: Content::Proxied(MIB), ..SMALL };
     let robots = Setup { content: Content::RobotsTxt, ..SMALL };
     vec![
-        ("small", "10 rules, 4 KiB bodies", plain(SMALL, BOTH, None, 1.1)),
+        ("small", "10 rules, 4 KiB bodies", plain(SMALL, BOTH, None, 1.0)),
         ("globs", "1,000 mixed globs, every URL new", plain(globs, BOTH, None, 4.0)),
         ("bulk", "1 MiB bodies", plain(bulk, BOTH, Some(SPLICING), 1.2)),
         ("tls-h1", "TLS, HTTP/1.1", tls(Protocol::Http1)),
         ("tls-h2", "TLS, HTTP/2", tls(Protocol::Http2)),
         ("tls-handshake", "a full handshake a request", tls(Protocol::Handshakes)),
-        ("root-small", "`root`, 4 KiB files, TLS", folder(4 * KIB)),
-        ("root-bulk", "`root`, 1 MiB files, TLS", folder(MIB)),
-        ("robots", "robots.txt, against `return`", plain(robots, &[NGINX], None, 1.2)),
+        ("robots", "robots.txt, against `return`", plain(robots, &[NGINX], None, 1.05)),
     ]
 }
 

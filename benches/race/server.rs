@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use crate::lab::{Core, HOST, Lab};
-use crate::policy::{Policy, Url};
+use crate::policy::Policy;
 use crate::process::{Daemon, free_port, run};
 use crate::setup::{Content, Program, Setup};
 
@@ -42,11 +42,6 @@ impl Server {
                 origin = Some(start_origin(lab, home, include_str!("conf/origin-body.conf"))?);
                 body
             }
-            Content::Folder(size) => {
-                let body = filler(size);
-                fill_folder(folder.path(), &setup.urls(), &body)?;
-                body
-            }
             Content::RobotsTxt => robots_txt(lab, setup.policy)?,
         };
         let port = free_port()?;
@@ -75,7 +70,7 @@ impl Config {
             Program::Crawlgate | Program::CrawlgateLogging | Program::CrawlgateFollowing => {
                 self.crawlgate(lab, folder)
             }
-            Program::Nginx | Program::NginxFileCache => self.nginx(lab, folder),
+            Program::Nginx => self.nginx(lab, folder),
             Program::Haproxy | Program::HaproxySplicing => self.haproxy(lab, folder),
         }
     }
@@ -91,10 +86,7 @@ impl Config {
             let (chain, key) = (&lab.chain, &lab.key);
             writeln!(server, "\n[[server.certificate]]\nchain = {chain:?}\nkey = {key:?}")?;
         }
-        let source = match self.setup.content {
-            Content::Folder(_) => "root = \"site\"".into(),
-            _ => format!("origin = \"http://127.0.0.1:{}\"", self.origin_port),
-        };
+        let source = format!("origin = \"http://127.0.0.1:{}\"", self.origin_port);
         match (self.program, self.setup.content) {
             (Program::CrawlgateFollowing, _) => {
                 let source = source + "\norigin_robots = \"keep\"\nfilter_sitemaps = true";
@@ -112,12 +104,10 @@ impl Config {
 
     fn nginx(&self, lab: &Lab, folder: &Path) -> Result<Command> {
         let template = match self.setup.content {
-            Content::Folder(_) => include_str!("conf/nginx-folder.conf").into(),
             Content::RobotsTxt => include_str!("conf/nginx-robots.conf")
                 .replace("{{robots_txt}}", str::from_utf8(&self.body)?),
             _ => include_str!("conf/nginx-proxy.conf").into(),
         };
-        let cached = self.program == Program::NginxFileCache;
         let server = fill(
             &template,
             &[
@@ -125,7 +115,6 @@ impl Config {
                 ("origin_port", &self.origin_port),
                 ("buffer", &self.setup.buffer(self.program)),
                 ("tls", if self.setup.tls { &"ssl http2" } else { &"" }),
-                ("file_cache", if cached { &"max=1000" } else { &"off" }),
             ],
         )?;
         fs::write(folder.join("tags.map"), self.setup.policy.nginx_map())?;
@@ -168,7 +157,7 @@ pub fn policy_folder(lab: &Lab, policy: Policy) -> Result<TempDir> {
     Ok(folder)
 }
 
-fn nginx(lab: &Lab, core: Core, folder: &Path, server: &str) -> Result<Command> {
+pub fn nginx(lab: &Lab, core: Core, folder: &Path, server: &str) -> Result<Command> {
     let main = fill(
         include_str!("conf/nginx.conf"),
         &[("chain", &lab.chain.display()), ("key", &lab.key.display())],
@@ -180,7 +169,7 @@ fn nginx(lab: &Lab, core: Core, folder: &Path, server: &str) -> Result<Command> 
     Ok(command)
 }
 
-fn fill(template: &str, values: &[(&str, &dyn Display)]) -> Result<String> {
+pub fn fill(template: &str, values: &[(&str, &dyn Display)]) -> Result<String> {
     let mut text = template.to_owned();
     for (name, value) in values {
         text = text.replace(&["{{", name, "}}"].concat(), &value.to_string());
@@ -219,19 +208,7 @@ fn origin_body(lab: &Lab, setup: Setup) -> Result<Vec<u8>> {
     Ok((text + "</urlset>\n").into())
 }
 
-/// Puts `body` at each URL under `site/`, as hard links so that large ones cost no space.
-fn fill_folder(folder: &Path, urls: &[Url], body: &[u8]) -> Result<()> {
-    let original = folder.join("body");
-    fs::write(&original, body)?;
-    for url in urls {
-        let file = folder.join(format!("site{}", url.path));
-        fs::create_dir_all(file.parent().unwrap_or(folder))?;
-        fs::hard_link(&original, file)?;
-    }
-    Ok(())
-}
-
-fn filler(size: usize) -> Vec<u8> {
+pub fn filler(size: usize) -> Vec<u8> {
     let mut body = vec![0; size];
     fastrand::Rng::with_seed(9309).fill(&mut body);
     body

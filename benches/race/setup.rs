@@ -20,7 +20,6 @@ pub enum Program {
     /// It joins the origin's robots.txt and filters its sitemaps.
     CrawlgateFollowing,
     Nginx,
-    NginxFileCache,
     Haproxy,
     HaproxySplicing,
 }
@@ -29,7 +28,6 @@ pub enum Program {
 #[derive(Clone, Copy)]
 pub enum Content {
     Proxied(usize),
-    Folder(usize),
     RobotsTxt,
     /// The origin's, which has all that the policy would add.
     OwnRobotsTxt,

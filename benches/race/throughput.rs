@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::lab::Lab;
 use crate::load::{self, Protocol};
 use crate::report::{Row, Section, Target, Unit};
-use crate::rounds::Rounds;
+use crate::rounds::{Rounds, Scores};
 use crate::setup::Entrant;
 use crate::verify::line_up;
 
@@ -42,6 +42,20 @@ pub struct Race {
     pub goal: Goal,
 }
 
+/// The scores are crawlgate's, then those of so many rivals, then any guests'.
+pub fn ranked(scores: &Scores<f64>, labels: &[&str], rivals: usize, goal: Goal) -> Row {
+    let lead = |round: &[f64]| round[0] / round[1..=rivals].iter().copied().fold(0.0, f64::max);
+    let (ratio, target) = match goal {
+        Goal::Faster(times) => (scores.spread(lead), Target::AtLeast(times)),
+        Goal::NoDearer(times) => {
+            (scores.spread(|round| lead(round).recip()), Target::AtMost(times))
+        }
+    };
+    let figure = |index: usize| Unit::Count.show(scores.median(|round| round[index]));
+    let row = Row::relative(figure(0), ratio, target);
+    (1..labels.len()).fold(row, |row, index| row.beside(labels[index], figure(index)))
+}
+
 impl Race {
     pub fn section(&self) -> Section {
         match self.goal {
@@ -61,18 +75,7 @@ impl Race {
             Ok(load::run(lab, &servers[index], self.protocol, rounds.seconds)?.per_cpu_second)
         })?;
 
-        let lead = |round: &[f64]| {
-            round[0] / round[1..=self.rivals.len()].iter().copied().fold(0.0, f64::max)
-        };
-        let (ratio, target) = match self.goal {
-            Goal::Faster(times) => (scores.spread(lead), Target::AtLeast(times)),
-            Goal::NoDearer(times) => {
-                (scores.spread(|round| lead(round).recip()), Target::AtMost(times))
-            }
-        };
-        let figure = |index: usize| Unit::Count.show(scores.median(|round| round[index]));
-        let row = Row::relative(figure(0), ratio, target);
-        Ok(vec![(1..labels.len()).fold(row, |row, index| row.beside(labels[index], figure(index)))])
+        Ok(vec![ranked(&scores, &labels, self.rivals.len(), self.goal)])
     }
 
     /// Keeps crawlgate alone under this race's load, for a profiler to attach to.
