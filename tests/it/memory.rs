@@ -80,7 +80,10 @@ fn a_crawl_stays_within_the_bound_and_leaves_the_hot_page() {
     (1..400).for_each(|n| drop(proxy.folder.write(&format!("public/{n}.txt"), page(n))));
     let mut client = proxy.connect();
     (0..5).for_each(|_| drop(client.ask("GET /a.html", &[])));
-    (1..400).for_each(|n| assert_eq!(client.ask(&format!("GET /{n}.txt"), &[]).text(), page(n)));
+    for n in 1..400 {
+        let response = client.ask(&format!("GET /{n}.txt"), &["Accept-Encoding: gzip"]);
+        assert_eq!(plain(&response), page(n).as_bytes());
+    }
     assert!(
         metric(&proxy, "evictions_total") > 100
             && (1 << 20..4 << 20).contains(&metric(&proxy, "bytes"))

@@ -151,7 +151,7 @@ impl Cached {
             .take(store.too_large())
             .read_to_end(&mut plain);
         if unpacked.is_ok_and(|length| store.takes(length as u64) && store.has_room(length)) {
-            self.body = store.held.hold(plain);
+            self.body = store.hold(plain);
             self.fields.remove(CONTENT_ENCODING);
             self.validators.etag = conditions::weak(&self.validators.etag, "");
         }

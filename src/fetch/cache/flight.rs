@@ -90,7 +90,7 @@ pub(super) fn gather(
         drop((announced, claims));
         progress.send_modify(|progress| {
             if let Progress::Arriving(arrival) = progress {
-                let bytes = store.held.hold(std::mem::take(&mut arrival.bytes));
+                let bytes = store.hold(std::mem::take(&mut arrival.bytes));
                 *progress = Progress::Whole(whole(bytes.clone()), bytes);
             }
         });

@@ -55,7 +55,7 @@ impl Stored {
             // A file that was written to meanwhile may be part old and part new.
             let is_whole = bytes.len() as u64 == length
                 && Version::of(&file.metadata()?) == Version::of(metadata);
-            body = is_whole.then(|| store.held.hold(bytes));
+            body = is_whole.then(|| store.hold(bytes));
         }
         let validators =
             validators::of(file, metadata, body.as_deref(), last.map(|it| &it.validators))?;

@@ -5,11 +5,12 @@
 
 mod packing;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
+use bytes::Bytes;
 use prometheus_client::metrics::counter::Counter;
-use quick_cache::sync::{Cache, EntryAction};
+use quick_cache::sync::Cache;
 
 use self::packing::Packers;
 pub(super) use self::packing::{Coding, Forms, may_be_packed};
@@ -22,6 +23,8 @@ use crate::pattern::path::Buffer;
 const NAMES_ONLY: usize = 4 << 20;
 /// An entry without its bodies, and its share of the table.
 const ENTRY: usize = 1400;
+/// From this size, a body has pages of its own.
+const MAPPED_FROM: usize = 32 * 1024;
 
 #[derive(Debug, Clone)]
 pub(super) enum Entry {
@@ -40,6 +43,8 @@ pub(super) struct Space([u8; 8]);
 #[derive(Debug)]
 pub(crate) struct Store {
     entries: Cache<Box<[u8]>, Weighed, BySize, quick_cache::DefaultHashBuilder, Evictions>,
+    /// Held while entries change, so that [`Self::weigh_again`] brings back none that has gone.
+    writing: Mutex<()>,
     memory: AtomicUsize,
     /// All bodies and packed forms that are in memory.
     pub(crate) held: Tally,
@@ -70,6 +75,7 @@ impl Store {
                 Default::default(),
                 Evictions(evictions.clone()),
             ),
+            writing: Mutex::default(),
             memory: AtomicUsize::new(0),
             held: Tally::default(),
             packers: Packers::new(workers),
@@ -100,17 +106,18 @@ impl Store {
     }
 
     pub(super) fn insert(&self, key: &[u8], entry: Entry) {
-        let weight = entry.weight();
+        let (weight, _writing) = (entry.weight(), self.writing.lock());
         self.entries.insert(key.into(), (entry, weight));
     }
 
     pub(super) fn remove(&self, key: &[u8]) {
+        let _writing = self.writing.lock();
         self.entries.remove(key);
     }
 
     /// Removes the entries whose keys are picked, and returns how many responses they held.
     pub(super) fn remove_all(&self, picks: impl Fn(&[u8]) -> bool) -> usize {
-        let count = std::cell::Cell::new(0);
+        let (count, _writing) = (std::cell::Cell::new(0), self.writing.lock());
         self.entries.retain(|key, (entry, _)| match entry {
             Entry::Responses(responses) if picks(key) => {
                 count.update(|count| count + responses.len());
@@ -121,12 +128,19 @@ impl Store {
         count.get()
     }
 
-    /// Makes room for a form that an entry has gained.
+    /// Makes room for a form that an entry has gained. That is no use of the entry, or each page of
+    /// a crawl would count as asked for twice.
     fn weigh_again(&self, key: &[u8]) {
-        drop(self.entries.entry(&Box::from(key), None, |_, (entry, weight)| {
-            *weight = entry.weight();
-            EntryAction::Retain(())
-        }));
+        let _writing = self.writing.lock();
+        if let Some((entry, _)) = self.entries.peek(key) {
+            let weight = entry.weight();
+            drop(self.entries.replace(key.into(), (entry, weight), true));
+        }
+    }
+
+    /// Bytes that are to stay, counted for as long as anything refers to them.
+    pub(super) fn hold(&self, bytes: Vec<u8>) -> Bytes {
+        hold(&self.held, bytes)
     }
 
     /// Whether a body of this length is ever kept.
@@ -141,6 +155,19 @@ impl Store {
     /// False while stalled clients keep so much alive that `more` would break the bound.
     pub(super) fn has_room(&self, more: usize) -> bool {
         self.held.total() + more <= self.memory.load(Relaxed)
+    }
+}
+
+/// In the allocator, large bodies of many sizes that come and go leave a third more memory resident
+/// than they fill.
+fn hold(held: &Tally, bytes: Vec<u8>) -> Bytes {
+    let map = || memmap2::MmapOptions::new().len(bytes.len()).populate().map_anon().ok();
+    match (bytes.len() >= MAPPED_FROM).then(map).flatten() {
+        Some(mut pages) => {
+            pages.copy_from_slice(&bytes);
+            held.count(pages)
+        }
+        None => held.hold(bytes),
     }
 }
 

@@ -129,7 +129,7 @@ impl Forms {
         let is_better =
             |packed: &Vec<u8>| slot.load().as_ref().is_none_or(|last| packed.len() < last.len());
         if let Some(packed) = pack(&self.plain, coding, is_dense).ok().filter(is_better) {
-            slot.store(Some(Arc::new(held.hold(packed))));
+            slot.store(Some(Arc::new(super::hold(held, packed))));
         }
     }
 }
@@ -146,12 +146,12 @@ pub(in crate::fetch) fn may_be_packed(fields: &HeaderMap) -> bool {
 }
 
 fn pack(plain: &[u8], coding: Coding, is_dense: bool) -> io::Result<Vec<u8>> {
-    let mut packed = Vec::with_capacity(plain.len() / 4);
+    let packed = Vec::with_capacity(plain.len() / 4);
     match coding {
         Coding::Gzip => {
             let mut packer = flate2::write::GzEncoder::new(
                 packed,
-                flate2::Compression::new(if is_dense { 9 } else { 3 }),
+                flate2::Compression::new(if is_dense { 9 } else { 2 }),
             );
             packer.write_all(plain)?;
             packer.finish()
@@ -159,7 +159,7 @@ fn pack(plain: &[u8], coding: Coding, is_dense: bool) -> io::Result<Vec<u8>> {
         Coding::Brotli => {
             let settings = brotli::enc::BrotliEncoderParams {
                 quality: match (is_dense, plain.len()) {
-                    (false, _) => 3,
+                    (false, _) => 1,
                     (true, ..=DENSEST_UP_TO) => 11,
                     (true, _) => 7,
                 },
@@ -168,7 +168,10 @@ fn pack(plain: &[u8], coding: Coding, is_dense: bool) -> io::Result<Vec<u8>> {
                 size_hint: plain.len(),
                 ..Default::default()
             };
-            brotli::BrotliCompress(&mut &*plain, &mut packed, &settings).map(|_| packed)
+            // In one write, as the quick quality packs each write by itself.
+            let mut packer = brotli::CompressorWriter::with_params(packed, 16 * 1024, &settings);
+            packer.write_all(plain)?;
+            Ok(packer.into_inner())
         }
     }
 }

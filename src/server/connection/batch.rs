@@ -4,45 +4,48 @@
 //! of its own. Here its flushes wait until its turn ends, which delays nothing.
 
 use std::cell::RefCell;
-use std::io::{self, IoSlice};
+use std::io::{self, IoSlice, Write};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
-use bytes::{Buf, BytesMut};
+use smallvec::SmallVec;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio_rustls::server::TlsStream;
 
-/// With this much gathered, a further write sends it first. rustls takes no more at once.
-const FULL: usize = 48 * 1024;
-/// Room for the frame that makes it full.
-const CAPACITY: usize = 64 * 1024;
+use super::socket::Watched;
+
+/// With this much gathered, a further write sends it first.
+const FULL: usize = 128 * 1024;
+/// This much is encrypted at once, while it is still in the processor's cache.
+const AT_ONCE: usize = 64 * 1024;
 
 /// One handle goes to hyper as its stream, and the other stays with [`Batched`].
-pub(super) struct Batch<S>(Rc<RefCell<Gathered<S>>>);
+pub(super) struct Batch(Rc<RefCell<Gathered>>);
 
-struct Gathered<S> {
-    stream: S,
-    bytes: BytesMut,
+struct Gathered {
+    stream: Box<TlsStream<Watched>>,
+    /// What rustls has not been given yet.
+    plain: Vec<u8>,
+    /// That, and what waits in rustls.
+    unsent: usize,
 }
 
 /// A connection whose writes are sent whenever it pauses.
-pub(super) struct Batched<C, S> {
+pub(super) struct Batched<C> {
     pub(super) connection: C,
-    batch: Batch<S>,
+    batch: Batch,
 }
 
-impl<C, S> Batched<C, S> {
-    pub(super) fn new(stream: S, serve: impl FnOnce(Batch<S>) -> C) -> Self {
-        let shared = Rc::new(RefCell::new(Gathered { stream, bytes: BytesMut::new() }));
+impl<C> Batched<C> {
+    pub(super) fn new(mut stream: Box<TlsStream<Watched>>, serve: impl FnOnce(Batch) -> C) -> Self {
+        stream.get_mut().1.set_buffer_limit(None);
+        let shared = Rc::new(RefCell::new(Gathered { stream, plain: Vec::new(), unsent: 0 }));
         Self { connection: serve(Batch(Rc::clone(&shared))), batch: Batch(shared) }
     }
 }
 
-impl<C, S> Future for Batched<C, S>
-where
-    C: Future<Output = hyper::Result<()>> + Unpin,
-    S: AsyncWrite + Unpin,
-{
+impl<C: Future<Output = hyper::Result<()>> + Unpin> Future for Batched<C> {
     type Output = io::Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -55,21 +58,28 @@ where
     }
 }
 
-impl<S: AsyncWrite + Unpin> Gathered<S> {
+impl Gathered {
+    /// Has rustls encrypt what was gathered, and then `parts`. With no limit, it takes it all.
+    fn encrypt(&mut self, parts: &[IoSlice<'_>]) -> io::Result<()> {
+        let all: SmallVec<[_; 4]> =
+            [IoSlice::new(&self.plain)].iter().chain(parts).copied().collect();
+        let _all = self.stream.get_mut().1.writer().write_vectored(&all)?;
+        drop(all);
+        self.plain.clear();
+        Ok(())
+    }
+
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while !self.bytes.is_empty() {
-            match ready!(Pin::new(&mut self.stream).poll_write(cx, &self.bytes))? {
-                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                written => self.bytes.advance(written),
-            }
+        if !self.plain.is_empty() {
+            self.encrypt(&[])?;
         }
         // An idle connection keeps no buffer, and the next busy one gets this one while it is warm.
-        self.bytes = BytesMut::new();
-        Pin::new(&mut self.stream).poll_flush(cx)
+        self.plain = Vec::new();
+        Pin::new(&mut self.stream).poll_flush(cx).map_ok(|()| self.unsent = 0)
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Batch<S> {
+impl AsyncRead for Batch {
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -79,7 +89,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Batch<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Batch<S> {
+impl AsyncWrite for Batch {
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -94,15 +104,20 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Batch<S> {
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let mut gathered = self.0.borrow_mut();
-        if gathered.bytes.len() >= FULL {
+        if gathered.unsent >= FULL {
             ready!(gathered.poll_send(cx))?;
         }
-        let before = gathered.bytes.len();
-        if before == 0 {
-            gathered.bytes.reserve(CAPACITY);
+        let length = parts.iter().map(|part| part.len()).sum();
+        gathered.unsent += length;
+        if gathered.plain.len() + length >= AT_ONCE {
+            gathered.encrypt(parts)?;
+        } else {
+            if gathered.plain.capacity() == 0 {
+                gathered.plain.reserve(AT_ONCE);
+            }
+            parts.iter().for_each(|part| gathered.plain.extend_from_slice(part));
         }
-        parts.iter().for_each(|part| gathered.bytes.extend_from_slice(part));
-        Poll::Ready(Ok(gathered.bytes.len() - before))
+        Poll::Ready(Ok(length))
     }
 
     fn is_write_vectored(&self) -> bool {

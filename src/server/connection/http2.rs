@@ -14,11 +14,11 @@ use futures_util::FutureExt;
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::Instant;
+use tokio_rustls::server::TlsStream;
 
 use super::batch::Batched;
-use super::socket::MaySend;
+use super::socket::{MaySend, Watched};
 use super::{Connection, LARGEST_HEAD};
 use crate::fetch::alarm::Alarm;
 use crate::message::tally::Tally;
@@ -50,7 +50,7 @@ pub(in crate::server) struct Multiplexer {
 }
 
 pub(super) async fn serve(
-    stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
+    stream: Box<TlsStream<Watched>>,
     client: &Rc<Connection>,
 ) -> io::Result<MaySend> {
     let waker = std::future::poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
