@@ -45,6 +45,8 @@ mod fetch;
 
 #[cfg(feature = "cli")]
 mod snapshot;
+#[cfg(feature = "cli")]
+mod state;
 
 #[cfg(feature = "cli")]
 mod server;
@@ -52,6 +54,8 @@ mod server;
 #[cfg(feature = "cli")]
 mod import;
 
+#[cfg(feature = "cli")]
+mod acme;
 #[cfg(feature = "cli")]
 mod audit;
 

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use http::header::{ACCEPT, ACCEPT_ENCODING, HOST, LOCATION, RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT, ACCEPT_ENCODING, HOST, LOCATION, USER_AGENT};
 use http::{HeaderMap, Request, StatusCode};
 use http_body::Body as _;
 use http_body_util::BodyExt;
@@ -13,7 +13,7 @@ use url::{Position, Url};
 use crate::config::settings::Timeouts;
 use crate::fetch::{Body, Endpoint, Failure, Pool, Sender, Upload, tls_to_origins};
 use crate::message::gzip::unpack;
-use crate::tags::date;
+use crate::message::{is_busy, retry_after};
 
 const AGENT: &str = concat!("crawlgate/", env!("CARGO_PKG_VERSION"), " (audit)");
 /// For a response's head, and again for a page's body.
@@ -126,7 +126,7 @@ impl Client {
             let Some(pause) = pauses.next().filter(|_| is_busy(answer.status)) else {
                 return Ok(answer);
             };
-            let asked = answer.retry_after().unwrap_or_default();
+            let asked = retry_after(&answer.fields).unwrap_or_default();
             let pause = if asked > LONGEST_PAUSE { pause } else { pause.max(asked) };
             self.not_before.set(self.not_before.get().max(Instant::now() + pause));
             if asked > LONGEST_PAUSE {
@@ -181,17 +181,6 @@ impl Answer {
             drop(timeout(Duration::from_millis(200), self.body.collect()).await);
         }
     }
-
-    fn retry_after(&self) -> Option<Duration> {
-        let value = self.fields.get(RETRY_AFTER)?.to_str().ok()?;
-        let until = || date::parse(value)?.duration_since(jiff::Timestamp::now()).try_into().ok();
-        value.parse().ok().map(Duration::from_secs).or_else(until)
-    }
-}
-
-/// The site asks clients to come back later.
-pub(super) fn is_busy(status: StatusCode) -> bool {
-    matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE)
 }
 
 /// The path and query.

@@ -107,7 +107,7 @@ impl Page {
     /// Whether the site failed here, rather than having no such page.
     pub(super) fn is_failure(&self) -> bool {
         match self.outcome {
-            Outcome::Refused(status) => status.is_server_error() || client::is_busy(status),
+            Outcome::Refused(status) => status.is_server_error() || crate::message::is_busy(status),
             _ => matches!(self.outcome, Outcome::Failed(_)),
         }
     }

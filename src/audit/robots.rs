@@ -50,7 +50,7 @@ impl Served {
         let fetching = async {
             let (_, answer) = client.follow(url).await?;
             Ok(match answer.status {
-                status if status.is_server_error() || client::is_busy(status) => {
+                status if status.is_server_error() || crate::message::is_busy(status) => {
                     Self::Unreachable(format!("it answers {}", status.as_u16()))
                 }
                 status if status.is_success() => {

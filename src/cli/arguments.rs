@@ -26,11 +26,7 @@ pub(super) struct Arguments {
 #[derive(Debug, Subcommand)]
 pub(super) enum Command {
     /// Run the proxy. SIGHUP reloads the policy; SIGTERM drains and stops
-    Serve {
-        /// Where to listen for `reload` and `purge` [default: $RUNTIME_DIRECTORY/control.sock, else none]
-        #[arg(long, value_name = "FILE")]
-        socket: Option<PathBuf>,
-    },
+    Serve(daemon::ServeOptions),
     /// Report every problem with the policy, as start-up and reload would
     Check(check::Options),
     /// Print the robots.txt that is served

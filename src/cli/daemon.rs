@@ -1,14 +1,30 @@
 //! `crawlgate serve`, and the commands that talk to it: `reload` and `purge`.
 
 use std::io::Write;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
 
 use super::{Output, Status, count, load, say};
+use crate::config::settings::socket_address;
 use crate::server::{self, StartError, control};
 
 const PACKAGED_SOCKET: &str = "/run/crawlgate/control.sock";
+
+#[derive(Debug, clap::Args)]
+pub(super) struct ServeOptions {
+    /// Listen for plain HTTP here, in place of the policy's `listen`. Part several with commas
+    #[arg(long, value_name = "ADDRESS", env = "CRAWLGATE_LISTEN", value_delimiter = ',', value_parser = address)]
+    listen: Vec<SocketAddr>,
+    /// Where to listen for `reload` and `purge` [default: $RUNTIME_DIRECTORY/control.sock, else none]
+    #[arg(long, value_name = "FILE")]
+    socket: Option<PathBuf>,
+}
+
+fn address(text: &str) -> anyhow::Result<SocketAddr> {
+    socket_address(text.trim()).map_err(|mistake| anyhow!("{mistake}"))
+}
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Socket {
@@ -29,9 +45,9 @@ pub(super) struct PurgeOptions {
     globs: Vec<String>,
 }
 
-pub(super) fn serve(path: &Path, socket: Option<PathBuf>) -> anyhow::Result<Status> {
-    let socket = socket.or_else(control::default_socket);
-    match server::run(path, socket.as_deref(), anstream::stderr()) {
+pub(super) fn serve(path: &Path, options: ServeOptions) -> anyhow::Result<Status> {
+    let socket = options.socket.or_else(control::default_socket);
+    match server::run(path, options.listen, socket.as_deref(), anstream::stderr()) {
         Ok(()) => Ok(Status::Success),
         Err(StartError::Refused(report)) => {
             load::show(&report);
@@ -56,7 +72,7 @@ impl Socket {
         request(&socket).map_err(|error| {
             let advice = match error.kind() {
                 std::io::ErrorKind::NotFound => {
-                    "\nOutside systemd, give `serve` and this command the same `--socket FILE`. \
+                    ". Outside systemd, give `serve` and this command the same `--socket FILE`. \
                      A daemon that runs without one reloads on `kill -HUP PID`."
                 }
                 _ => "",

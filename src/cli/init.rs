@@ -11,15 +11,15 @@ use super::{Output, Status, audit, import, load, say};
 use crate::audit::client::Client;
 use crate::audit::page::{Outcome, Page};
 use crate::config::files::Files;
-use crate::config::settings::{base_url, is_named};
-use crate::import::starter;
+use crate::config::settings::{LETS_ENCRYPT_TERMS, base_url, is_named};
+use crate::import::starter::{self, Front};
 use crate::import::survey::Survey;
 use crate::message;
 use crate::pattern::host::HostPattern;
 use crate::pattern::mistake::printable;
 use crate::platform::Platform;
 use crate::robots::crawlers::SEARCH_ENGINES;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, public_name};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("content").required(true).args(["origin", "root"]))]
@@ -33,6 +33,12 @@ pub(super) struct Options {
     /// The site's host name, which an origin that serves several sites needs to be sent
     #[arg(long, value_name = "NAME", value_parser = host)]
     host: Option<String>,
+    /// Serve the host on ports 80 and 443, with a certificate from Let's Encrypt
+    #[arg(long, requires = "host")]
+    https: bool,
+    /// Accept Let's Encrypt's terms without being asked
+    #[arg(long, requires = "https")]
+    accept_terms: bool,
     /// The platform that the folder's `_redirects` and `_headers` were written for
     #[arg(long, value_name = "NAME", ignore_case = true, conflicts_with = "origin")]
     platform: Option<Platform>,
@@ -57,12 +63,20 @@ pub(super) fn run(
         path.display()
     );
     let host = options.host.as_deref();
+    if let Some(host) = host.filter(|_| options.https) {
+        prepare_https(host, options.accept_terms)?;
+    }
+    let front = Front {
+        host,
+        is_https: options.https,
+        has_ipv6: std::net::UdpSocket::bind("[::1]:0").is_ok(),
+    };
     let policy = match (&options.origin, &options.root) {
         (Some(origin), _) => {
             audit::block_on(try_origin(origin, host))??;
-            starter::for_origin(import::origin_text(origin), host)
+            starter::for_origin(import::origin_text(origin), front)
         }
-        (_, Some(root)) => from_folder(root, options, &path)?,
+        (_, Some(root)) => from_folder(root, options.platform, front, &path)?,
         _ => bail!("give `--origin URL` or `--root DIR`"),
     };
     let cannot_write = || format!("cannot write {}", path.display());
@@ -77,6 +91,25 @@ pub(super) fn run(
     });
     say(format_args!("Next: read it, then run `crawlgate check` and `crawlgate serve`{option}."));
     Ok(Status::Success)
+}
+
+fn prepare_https(host: &str, has_accepted: bool) -> anyhow::Result<()> {
+    if let Ok(Err(kind)) = HostPattern::parse(host).as_ref().map(public_name) {
+        bail!("{host} is {kind}, which needs a certificate file; `--https` is for a public name");
+    }
+    if !has_accepted {
+        write!(
+            anstream::stderr(),
+            "Do you accept Let's Encrypt's terms, at {LETS_ENCRYPT_TERMS}? [y/N] "
+        )?;
+        let mut answer = String::new();
+        std::io::stdin().read_line(&mut answer)?;
+        ensure!(
+            ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()),
+            "nothing was written, as the terms were not accepted; in a script, add `--accept-terms`"
+        );
+    }
+    Ok(())
 }
 
 fn ensure_loads(path: &Path) -> anyhow::Result<()> {
@@ -146,19 +179,20 @@ fn warn_of_noindex(home: &Page) {
     }
 }
 
-fn from_folder(root: &Path, options: &Options, policy_file: &Path) -> anyhow::Result<String> {
+fn from_folder(
+    root: &Path,
+    platform: Option<Platform>,
+    front: Front<'_>,
+    policy_file: &Path,
+) -> anyhow::Result<String> {
     root.read_dir().with_context(|| format!("cannot open the folder {}", root.display()))?;
-    let survey = Survey::of(root, options.platform);
+    let survey = Survey::of(root, platform);
     describe(&survey);
     // A policy's file names start from its own folder.
     let (root, policy_file) = (std::path::absolute(root)?, std::path::absolute(policy_file)?);
     let below = policy_file.parent().and_then(|folder| root.strip_prefix(folder).ok());
     let name = below.unwrap_or(&root).to_str().context("the folder's name is not UTF-8")?;
-    Ok(starter::for_root(
-        if name.is_empty() { "." } else { name },
-        options.host.as_deref(),
-        &survey,
-    ))
+    Ok(starter::for_root(if name.is_empty() { "." } else { name }, front, &survey))
 }
 
 fn describe(survey: &Survey) {

@@ -59,7 +59,7 @@ fn run(
 ) -> anyhow::Result<Status> {
     let policy_file = || load::find(config.clone());
     match command {
-        Command::Serve { socket } => daemon::serve(&policy_file()?, socket),
+        Command::Serve(options) => daemon::serve(&policy_file()?, options),
         Command::Reload(socket) => daemon::reload(&socket, out),
         Command::Purge(options) => daemon::purge(options, out),
         Command::Check(options) => check::run(&policy_file()?, &options, out),

@@ -73,6 +73,7 @@ pub enum Code {
     ShadowedEntry,
     Syntax,
     TooManyGlobs,
+    UncoveredHost,
     UnknownKey,
     UnreadableList,
     UnreadablePolicy,

@@ -42,6 +42,11 @@ tables! {
         pub(crate) trusted_proxies: List,
         /// The folder given to certbot as `--webroot`. Default: challenges go to the origin.
         pub(crate) acme_webroot: Option<Text>,
+        /// Get and renew a certificate for each name in `hosts` that no `certificate` covers.
+        pub(crate) acme: Option<At<AcmeTable>>,
+        /// Where certificates and crawlers' ranges are kept. Default: `$STATE_DIRECTORY`, else
+        /// `crawlgate` in the user's XDG state folder.
+        pub(crate) state_dir: Option<Text>,
         /// Threads that serve requests. Default: the cores available.
         pub(crate) workers: Option<At<u32>>,
         /// Client connections open at once; past it, new ones replace idle ones or wait. Default: 20000.
@@ -72,6 +77,18 @@ tables! {
         pub(crate) stream_idle: Option<Text>,
         /// For open requests to finish after SIGTERM. Default: 30s.
         pub(crate) shutdown: Option<Text>,
+    }
+
+    /// An authority that gives certificates by ACME.
+    pub(crate) struct AcmeTable {
+        /// Must be true: you accept the authority's terms of service.
+        pub(crate) accept_terms: bool,
+        /// Where the authority can reach you. Default: nowhere.
+        pub(crate) email: Option<Text>,
+        /// The URL of the authority's directory. Default: Let's Encrypt's.
+        pub(crate) directory: Option<Text>,
+        /// A PEM file of extra roots to trust for the authority's own HTTPS.
+        pub(crate) ca: Option<Text>,
     }
 
     /// A certificate and its key.

@@ -74,3 +74,22 @@ impl Files {
         in_hand.filter(|(_, since)| since.elapsed() > limit).map(|(path, _)| path)
     }
 }
+
+/// Where a file really is, its size and times: enough to tell that a deploy has changed it.
+pub(crate) type Version = (PathBuf, u64, Option<SystemTime>, Option<SystemTime>, i64);
+
+pub(crate) fn version(path: &Path) -> Option<Version> {
+    let found = path.metadata().ok()?;
+    #[cfg(unix)]
+    let changed = std::os::unix::fs::MetadataExt::ctime_nsec(&found)
+        ^ std::os::unix::fs::MetadataExt::ctime(&found) << 30;
+    #[cfg(not(unix))]
+    let changed = 0;
+    Some((
+        path.canonicalize().ok()?,
+        found.len(),
+        found.modified().ok(),
+        found.created().ok(),
+        changed,
+    ))
+}

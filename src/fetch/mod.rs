@@ -8,6 +8,7 @@ pub(crate) mod background;
 mod body;
 pub(crate) mod cache;
 pub(crate) mod descriptor;
+pub(crate) mod exchange;
 mod failure;
 mod folder;
 mod remote;

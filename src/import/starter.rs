@@ -7,10 +7,15 @@ const HEAD: &str = r#"# crawlgate's policy. After an edit, `crawlgate check` fin
 # `crawlgate explain /some/page` says what crawlers will make of a URL.
 
 [server]
-listen = ["127.0.0.1:8080"]
-
-[site.main]
 "#;
+
+/// How the site is reached.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Front<'a> {
+    pub(crate) host: Option<&'a str>,
+    pub(crate) is_https: bool,
+    pub(crate) has_ipv6: bool,
+}
 
 const HINTS: &str = r#"
 # The site's own robots.txt is followed as it changes, and `robots` entries are added to it.
@@ -53,17 +58,32 @@ const EXAMPLES: &str = r#"
 "#;
 
 /// `content` is the site's `origin` or `root` line, with any that go with it.
-fn policy(host: Option<&str>, content: &str, more: &str) -> String {
-    let hosts = host.map(|host| list("hosts", &[host.to_owned()]) + "\n").unwrap_or_default();
-    [HEAD, &hosts, content, "\n", HINTS, more, EXAMPLES].concat()
+fn policy(front: Front<'_>, content: &str, more: &str) -> String {
+    let everywhere = |key, port| {
+        let addresses = [format!("0.0.0.0:{port}"), format!("[::]:{port}")];
+        list(key, &addresses[..1 + usize::from(front.has_ipv6)])
+    };
+    let mut lines = match front.is_https {
+        true => vec![
+            everywhere("listen", 80),
+            everywhere("listen_tls", 443),
+            "acme = { accept_terms = true }".into(),
+        ],
+        false => vec![list("listen", &["127.0.0.1:8080".into()])],
+    };
+    lines.push("\n[site.main]".into());
+    lines.extend(front.host.map(|host| list("hosts", &[host.to_owned()])));
+    lines.push(content.into());
+    lines.extend(front.is_https.then(|| "redirect_https = true".into()));
+    [HEAD, &lines.join("\n"), "\n", HINTS, more, EXAMPLES].concat()
 }
 
-pub(crate) fn for_origin(url: &str, host: Option<&str>) -> String {
-    policy(host, &string("origin", url), ORIGIN_TAGS)
+pub(crate) fn for_origin(url: &str, front: Front<'_>) -> String {
+    policy(front, &string("origin", url), ORIGIN_TAGS)
 }
 
-pub(crate) fn for_root(root: &str, host: Option<&str>, survey: &Survey) -> String {
+pub(crate) fn for_root(root: &str, front: Front<'_>, survey: &Survey) -> String {
     let platform = survey.platform.iter().map(|(platform, _)| string("platform", platform.name()));
     let content: Vec<_> = std::iter::once(string("root", root)).chain(platform).collect();
-    policy(host, &content.join("\n"), if survey.needs_fallback { FALLBACK } else { "" })
+    policy(front, &content.join("\n"), if survey.needs_fallback { FALLBACK } else { "" })
 }

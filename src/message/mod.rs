@@ -7,7 +7,9 @@ pub(crate) mod gzip;
 pub(crate) mod link;
 pub(crate) mod tally;
 
-use http::header::{ACCEPT_ENCODING, HOST};
+use std::time::{Duration, SystemTime};
+
+use http::header::{ACCEPT_ENCODING, HOST, RETRY_AFTER};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, StatusCode};
 
@@ -51,6 +53,18 @@ pub(crate) fn weights<const N: usize>(fields: &HeaderMap, codings: [&str; N]) ->
         }
     }
     named.map(|weight| Some(weight.unwrap_or(any)).filter(|it| *it >= plain).unwrap_or(0))
+}
+
+/// How long a response asks its client to wait.
+pub(crate) fn retry_after(fields: &HeaderMap) -> Option<Duration> {
+    let value = fields.get(RETRY_AFTER)?.to_str().ok()?;
+    let until = || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
+    value.parse().ok().map(Duration::from_secs).or_else(until)
+}
+
+/// Whether a response asks clients to come back later.
+pub(crate) fn is_busy(status: StatusCode) -> bool {
+    matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE)
 }
 
 /// Whether a response is a bot check in place of the page: AWS WAF's, or Cloudflare's.

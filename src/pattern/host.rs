@@ -35,10 +35,29 @@ impl HostPattern {
         }
     }
 
+    /// `None` for a wildcard.
+    pub(crate) fn exact(&self) -> Option<&str> {
+        (!self.wildcard).then_some(&self.name)
+    }
+
     /// A host that matches.
     pub(crate) fn sample(&self) -> String {
         if self.wildcard { format!("example.{}", self.name) } else { self.name.clone() }
     }
+}
+
+impl std::fmt::Display for HostPattern {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}", if self.wildcard { "*." } else { "" }, self.name)
+    }
+}
+
+/// A Host header's value as `hosts` has it: in lower case, with no port or final dot.
+pub(crate) fn name(host: &str) -> Buffer {
+    let name = split_port(host).0;
+    let mut name = Buffer::from_slice(name.strip_suffix('.').unwrap_or(name).as_bytes());
+    name.make_ascii_lowercase();
+    name
 }
 
 /// Exact names beat wildcards, and longer wildcards beat shorter ones.
@@ -60,9 +79,7 @@ impl<T: Copy> HostTable<T> {
         if self.exact.is_empty() && self.below.is_empty() {
             return None;
         }
-        let name = split_port(host).0;
-        let mut name = Buffer::from_slice(name.strip_suffix('.').unwrap_or(name).as_bytes());
-        name.make_ascii_lowercase();
+        let name = name(host);
         let parent = |dot: usize| self.below.get(&name[dot + 1..]);
         self.exact
             .get(&name[..])

@@ -81,6 +81,8 @@ pub(crate) enum Answer {
         location: String,
     },
     RobotsTxt(Arc<GeneratedRobots>),
+    /// To an ACME challenge of the daemon's own.
+    Proof(bytes::Bytes),
 }
 
 impl Policy {
@@ -254,7 +256,11 @@ impl Decision {
     }
     /// For a request that no rule is asked about.
     pub(crate) fn answering(status: StatusCode) -> Self {
-        Self { answer: Some(Answer::Status(status)), ..Self::default() }
+        Self::with(Answer::Status(status))
+    }
+
+    pub(crate) fn with(answer: Answer) -> Self {
+        Self { answer: Some(answer), ..Self::default() }
     }
 }
 
@@ -263,7 +269,7 @@ impl Answer {
     pub(crate) fn status(&self) -> StatusCode {
         match self {
             Self::Status(status) | Self::Redirect { status, .. } => *status,
-            Self::RobotsTxt(_) => StatusCode::OK,
+            Self::RobotsTxt(_) | Self::Proof(_) => StatusCode::OK,
         }
     }
 }

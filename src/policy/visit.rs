@@ -31,6 +31,8 @@ pub(crate) enum Scheme {
     Http {
         tls_port: Option<u16>,
     },
+    /// For a host that still waits for its first certificate.
+    HttpOnly,
 }
 
 impl<'a> Visit<'a> {

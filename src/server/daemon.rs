@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::net::TcpListener;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -22,11 +22,12 @@ use super::control::Control;
 use super::observe::admin;
 use super::observe::messages::{Level, Messages};
 use super::observe::metrics::Metrics;
-use super::reload::{Reloader, notify, open_log};
+use super::observe::status::announce;
+use super::reload::{Reloader, open_log};
 use super::services::Live;
 use super::services::certificates::CurrentCertificates;
-use super::services::deploys;
 use super::services::sources::Sources;
+use super::services::{deploys, upkeep};
 use super::worker::Workers;
 use crate::config::files::Files;
 use crate::config::report::Report;
@@ -49,9 +50,11 @@ struct Signals {
     interrupt: Signal,
 }
 
-/// Serves until SIGTERM or SIGINT, and writes its messages to `messages`.
+/// Serves until SIGTERM or SIGINT, and writes its messages to `messages`. Any address in `listen`
+/// stands in for the policy's.
 pub(crate) fn run(
     policy_file: &Path,
+    listen: Vec<SocketAddr>,
     control_socket: Option<&Path>,
     messages: impl io::Write + Send + 'static,
 ) -> Result<(), StartError> {
@@ -73,13 +76,12 @@ pub(crate) fn run(
             accepted.ok_or_else(|| StartError::Refused(Box::new(report)))?;
         let control = control_socket.map(Control::bind).transpose()?;
         let mut sources = Sources::new(snapshot.server.workers());
-        let (shared, listeners) = open(
-            Live::new(snapshot, &mut sources),
-            Metrics::new(Arc::clone(&sources.store)),
-            certificates,
-            inherited,
-            messages,
-        )?;
+        let mut wanted = snapshot.server.listeners.clone();
+        wanted.plain = (!listen.is_empty()).then_some(listen).or(wanted.plain);
+        let listeners = listeners::open(&wanted, inherited)?;
+        let (live, metrics) =
+            (Live::new(snapshot, &mut sources), Metrics::new(Arc::clone(&sources.store)));
+        let shared = open(live, metrics, certificates, &listeners, messages)?;
         shared.messages.write(Level::Warning, warnings);
         let reloader = Reloader::new(policy_file, shared, sources);
         let served = serve(shared, listeners, control, reloader, signals).await;
@@ -93,13 +95,12 @@ fn open(
     live: Live,
     metrics: Metrics,
     certificates: Certificates,
-    inherited: Vec<(TcpListener, String)>,
+    listeners: &[Listener],
     messages: impl io::Write + Send + 'static,
-) -> io::Result<(&'static Shared, Vec<Listener>)> {
-    let listeners = listeners::open(&live.server.listeners, inherited)?;
+) -> io::Result<&'static Shared> {
     let connections = Table::new(live.server.workers());
     accept::share_descriptors(connections.by_worker().len(), listeners.len());
-    let certificates = Arc::new(CurrentCertificates(ArcSwap::from_pointee(certificates)));
+    let certificates = Arc::new(CurrentCertificates::new(certificates, live.acme.as_deref()));
     let name = format!("crawlgate-{:08x}", RandomState::new().hash_one(std::process::id()) as u32);
     let shared = Shared {
         tls: Arc::clone(&certificates).tls_settings().map_err(io::Error::other)?,
@@ -108,6 +109,8 @@ fn open(
         live: ArcSwap::from_pointee(live),
         access_log: ArcSwapOption::empty(),
         messages: Messages::new(messages)?,
+        status: Default::default(),
+        upkeep: Default::default(),
         metrics,
         connections,
         site_files: Arc::default(),
@@ -117,7 +120,7 @@ fn open(
     let log =
         open_log(&shared, shared.live.load().server.access_log.as_deref(), &Files::default())?;
     shared.access_log.store(log);
-    Ok((Box::leak(Box::new(shared)), listeners))
+    Ok(Box::leak(Box::new(shared)))
 }
 
 async fn serve(
@@ -139,9 +142,11 @@ async fn serve(
     services.extend(control.map(|control| control.serve(requests, shared)));
     let (mut workers, inboxes) = Workers::start(shared).await?;
     deploys::follow(shared)?;
+    let answers_http = public.iter().any(|listener| listener.role == Role::Plain);
     let acceptor = Acceptor::new(public, inboxes, shared)?;
     shared.messages.write(Level::Info, format_args!("{announcement}{status}"));
-    notify(&[NotifyState::Ready, NotifyState::Status(&status)]);
+    announce(shared, Some((NotifyState::Ready, &status)));
+    upkeep::start(shared, answers_http)?;
     // A reload that hangs on a file is abandoned, and holds up no stop.
     tokio::select! {
         _ = signals.terminate.recv() => {}
@@ -150,7 +155,7 @@ async fn serve(
         never = acceptor.run() => match never {},
         () = workers.ended() => return Err(io::Error::other("the workers have stopped")),
     }
-    notify(&[NotifyState::Stopping, NotifyState::Status("stopping: letting open requests finish")]);
+    announce(shared, Some((NotifyState::Stopping, "stopping: letting open requests finish")));
     shared.messages.write(Level::Info, "stopping: letting open requests finish");
     // A successor can take the admin port and the control socket while this one drains.
     services.shutdown().await;

@@ -14,7 +14,7 @@ mod request;
 mod services;
 mod worker;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use http::HeaderValue;
@@ -36,6 +36,9 @@ struct Shared {
     tls_port: Option<u16>,
     access_log: ArcSwapOption<AccessLog>,
     messages: Messages,
+    status: Mutex<observe::status::Status>,
+    /// Has the upkeep thread look at the policy and the certificate files again.
+    upkeep: tokio::sync::Notify,
     metrics: Metrics,
     connections: Table,
     site_files: Arc<crate::layer::site_files::Memory>,

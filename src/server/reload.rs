@@ -16,6 +16,7 @@ use super::Shared;
 use super::control::Outcome;
 use super::observe::access_log::AccessLog;
 use super::observe::messages::Level;
+use super::observe::status::{announce, notify};
 use super::services::Live;
 use super::services::sources::Sources;
 use crate::config::files::Files;
@@ -112,8 +113,9 @@ impl Reloader {
         log.into_iter().for_each(|log| shared.access_log.store(log));
         let changes = accepted.map(|(snapshot, certificates, changes)| {
             let live = Arc::new(Live::new(snapshot, &mut self.sources));
-            shared.certificates.0.store(Arc::new(certificates));
+            shared.certificates.files.store(Arc::new(certificates));
             self.retired.push(shared.live.swap(live));
+            shared.upkeep.notify_one();
             changes
         });
         shared.connections.changed.notify_one();
@@ -130,7 +132,7 @@ impl Reloader {
             .write(if outcome.passed { Level::Warning } else { level }, &outcome.diagnostics);
         shared.messages.write(level, &outcome);
         // READY ends the reload for systemd, whether it passed or not.
-        notify(&[NotifyState::Ready, NotifyState::Status(&outcome.to_string())]);
+        announce(shared, Some((NotifyState::Ready, &outcome.to_string())));
         running
             .into_iter()
             .flat_map(|it| it.replies)
@@ -206,9 +208,4 @@ pub(super) fn open_log(
         AccessLog::open(target, shared.access_log.load_full(), &shared.metrics.dropped_lines, files)
     };
     target.map(open).transpose()
-}
-
-/// Tells systemd, if it is listening. If it is not, there is nobody to tell of that either.
-pub(super) fn notify(states: &[NotifyState<'_>]) {
-    drop(sd_notify::notify(states));
 }

@@ -1,16 +1,19 @@
-//! The certificates shown to clients, and the choice among them by SNI.
+//! The certificates in the policy's files, and the choice among them by SNI.
 
+use std::net::IpAddr;
+use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::ClientHello;
 use rustls::sign::CertifiedKey;
 use x509_parser::extensions::GeneralName;
 
 use super::pem;
 use crate::config::code::Code;
-use crate::config::files::Files;
+use crate::config::files::{Files, Version, version};
 use crate::config::report::Report;
 use crate::config::settings::CertificateFiles;
 
@@ -18,95 +21,156 @@ use crate::config::settings::CertificateFiles;
 pub(crate) struct Certificate {
     /// The chain's file, as metrics name it.
     pub(crate) file: String,
+    pub(crate) starts: Timestamp,
     pub(crate) expires: Timestamp,
     /// In lower case; a wildcard keeps its `*.`.
     names: Vec<String>,
-    key: Arc<CertifiedKey>,
+    pub(crate) key: Arc<CertifiedKey>,
+}
+
+/// A certificate with the files that it is read from, and their versions when they last were.
+#[derive(Debug, Clone)]
+pub(crate) struct Pair {
+    pub(crate) certificate: Arc<Certificate>,
+    files: CertificateFiles,
+    versions: [Option<Version>; 2],
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Certificates {
-    pub(crate) all: Vec<Certificate>,
+    pub(crate) all: Vec<Pair>,
     /// Positions in `all`, in the policy's order.
     by_name: HashMap<String, Vec<usize>>,
 }
 
 impl Certificates {
     pub(super) fn load(pairs: &[CertificateFiles], reader: &Files, report: &mut Report) -> Self {
-        let all: Vec<_> =
-            pairs.iter().filter_map(|files| Certificate::load(files, reader, report)).collect();
+        let load = |files: &CertificateFiles| {
+            let versions = reader.touch(&files.chain, || versions(files));
+            let certificate = Certificate::load(files, reader, report)?.into();
+            Some(Pair { certificate, files: files.clone(), versions })
+        };
+        Self::of(pairs.iter().filter_map(load).collect())
+    }
+
+    /// The versions of all the files now, if any has changed.
+    pub(crate) fn changes(&self) -> Option<Vec<[Option<Version>; 2]>> {
+        let now: Vec<_> = self.all.iter().map(|pair| versions(&pair.files)).collect();
+        self.all.iter().map(|pair| &pair.versions).ne(&now).then_some(now)
+    }
+
+    /// Reads the pairs that have changed. One that does not load leaves its old certificate.
+    pub(crate) fn reread(&self, reader: &Files, report: &mut Report) -> Self {
+        let mut all = self.all.clone();
+        for pair in &mut all {
+            if std::mem::replace(&mut pair.versions, versions(&pair.files)) != pair.versions
+                && let Some(certificate) = Certificate::load(&pair.files, reader, report)
+            {
+                pair.certificate = certificate.into();
+            }
+        }
+        Self::of(all)
+    }
+
+    fn of(all: Vec<Pair>) -> Self {
         let mut by_name = HashMap::<_, Vec<_>>::default();
-        for (position, certificate) in all.iter().enumerate() {
-            certificate
-                .names
-                .iter()
-                .for_each(|name| by_name.entry(name.clone()).or_default().push(position));
+        for (position, pair) in all.iter().enumerate() {
+            let names = pair.certificate.names.iter();
+            names.for_each(|name| by_name.entry(name.clone()).or_default().push(position));
         }
         Self { all, by_name }
     }
 
-    /// The first that names the host and that the client can verify: an exact name before a
-    /// wildcard. With no such one, the policy's first.
-    pub(crate) fn choose(&self, hello: &ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let name = hello.server_name().unwrap_or_default().trim_end_matches('.');
-        let wildcard = name.split_once('.').map(|(_, parent)| format!("*.{parent}"));
-        let named = [Some(name), wildcard.as_deref()]
+    pub(crate) fn covers(&self, name: &str) -> bool {
+        self.naming(name).next().is_some()
+    }
+
+    /// The first that names the host and that the client can verify. With no such one, the
+    /// policy's first.
+    pub(crate) fn choose(&self, name: &str, hello: &ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let mut keys = self.naming(name).chain(&self.all).map(|pair| &pair.certificate.key);
+        keys.find(|it| it.key.choose_scheme(hello.signature_schemes()).is_some()).cloned()
+    }
+
+    /// Those with the exact name, and then those with its wildcard.
+    fn naming(&self, name: &str) -> impl Iterator<Item = &Pair> {
+        let wildcard =
+            name.split_once('.').and_then(|(_, parent)| self.by_name.get(&format!("*.{parent}")));
+        self.by_name
+            .get(name)
             .into_iter()
+            .chain(wildcard)
             .flatten()
-            .filter_map(|name| self.by_name.get(name));
-        let mut candidates = named.flatten().map(|&position| &self.all[position]).chain(&self.all);
-        let is_usable =
-            |it: &&Certificate| it.key.key.choose_scheme(hello.signature_schemes()).is_some();
-        candidates.find(is_usable).map(|certificate| Arc::clone(&certificate.key))
+            .map(|&position| &self.all[position])
     }
 }
 
+fn versions(files: &CertificateFiles) -> [Option<Version>; 2] {
+    [&files.chain, &files.key].map(|file| version(file))
+}
+
 impl Certificate {
-    fn load(files: &CertificateFiles, reader: &Files, report: &mut Report) -> Option<Self> {
-        let (chain, key) =
-            (pem::certificates(&files.chain, reader, report), pem::key(&files.key, reader, report));
-        let (chain, key) = (chain?, key?);
-        let file = files.chain.display().to_string();
-        let Ok((_, leaf)) = x509_parser::parse_x509_certificate(&chain[0]) else {
-            (report.error(
-                Code::BadCertificate,
-                files.chain.span,
-                format!("the certificate in `{file}` is damaged"),
-            ))
-            .help("get it again from its issuer");
-            return None;
-        };
+    pub(crate) fn new(
+        file: &Path,
+        chain: Vec<CertificateDer<'static>>,
+        key: PrivateKeyDer<'static>,
+    ) -> Result<Self, rustls::Error> {
+        let parsed = chain.first().and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok());
+        let (_, leaf) = parsed.ok_or(rustls::Error::NoCertificatesPresented)?;
         let alternatives = leaf.subject_alternative_name().ok().flatten();
         let names =
             alternatives.iter().flat_map(|it| &it.value.general_names).filter_map(
-                |name| match name {
+                |name| match *name {
                     GeneralName::DNSName(name) => Some(name.to_ascii_lowercase()),
+                    GeneralName::IPAddress(bytes) => match <[u8; 4]>::try_from(bytes) {
+                        Ok(bytes) => Some(IpAddr::from(bytes).to_string()),
+                        Err(_) => {
+                            Some(format!("[{}]", IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?)))
+                        }
+                    },
                     _ => None,
                 },
             );
-        let names = names.collect();
-        let expires =
-            Timestamp::from_second(leaf.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX);
-        if expires < Timestamp::now() {
-            (report.warning(
-                Code::ExpiredCertificate,
-                files.chain.span,
-                format!("the certificate in `{file}` expired at {expires}"),
-            ))
-            .help("renew it, then reload");
-        }
-        match CertifiedKey::from_der(chain, key, &rustls::crypto::aws_lc_rs::default_provider()) {
-            Ok(key) => Some(Self { file, expires, names, key: Arc::new(key) }),
-            Err(error) => {
-                let problem = match error {
-                    rustls::Error::InconsistentKeys(_) => "does not fit".to_owned(),
-                    other => format!("cannot be used ({other}) with"),
-                };
-                report
-                    .error(Code::KeyMismatch, files.key.span, format!("the key in `{}` {problem} the certificate in `{file}`", files.key.display()))
-                    .help("use the key that this certificate was issued for, and put the site's own certificate first in the chain");
-                None
+        let (names, validity) = (names.collect(), leaf.validity());
+        let [starts, expires] = [validity.not_before, validity.not_after]
+            .map(|it| Timestamp::from_second(it.timestamp()).unwrap_or(Timestamp::MAX));
+        let key =
+            CertifiedKey::from_der(chain, key, &rustls::crypto::aws_lc_rs::default_provider())?;
+        Ok(Self { file: file.display().to_string(), starts, expires, names, key: key.into() })
+    }
+
+    pub(crate) fn leaf(&self) -> &CertificateDer<'static> {
+        &self.key.cert[0]
+    }
+
+    fn load(files: &CertificateFiles, reader: &Files, report: &mut Report) -> Option<Self> {
+        let (chain, key) =
+            (pem::certificates(&files.chain, reader, report), pem::key(&files.key, reader, report));
+        let file = files.chain.display();
+        let problem = match Self::new(&files.chain, chain?, key?) {
+            Ok(certificate) => {
+                if certificate.expires < Timestamp::now() {
+                    let problem =
+                        format!("the certificate in `{file}` expired at {}", certificate.expires);
+                    report
+                        .warning(Code::ExpiredCertificate, files.chain.span, problem)
+                        .help("renew it");
+                }
+                return Some(certificate);
             }
-        }
+            Err(rustls::Error::NoCertificatesPresented) => {
+                let problem = format!("the certificate in `{file}` is damaged");
+                report
+                    .error(Code::BadCertificate, files.chain.span, problem)
+                    .help("get it again from its issuer");
+                return None;
+            }
+            Err(rustls::Error::InconsistentKeys(_)) => "does not fit".to_owned(),
+            Err(other) => format!("cannot be used ({other}) with"),
+        };
+        report
+            .error(Code::KeyMismatch, files.key.span, format!("the key in `{}` {problem} the certificate in `{file}`", files.key.display()))
+            .help("use the key that this certificate was issued for, and put the site's own certificate first in the chain");
+        None
     }
 }

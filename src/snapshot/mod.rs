@@ -3,14 +3,16 @@
 //! `check` loads a snapshot too, so it passes exactly when start-up would, sockets aside.
 
 mod certificates;
+mod https;
 mod origins;
 mod pem;
 mod roots;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use self::certificates::Certificates;
+pub(crate) use self::certificates::{Certificate, Certificates};
+pub(crate) use self::https::{Acme, public_name};
 pub(crate) use self::origins::Content;
 use crate::config::code::Code;
 use crate::config::file::ServerTable;
@@ -22,12 +24,14 @@ use crate::policy::checked::{Checked, Unreadable};
 use crate::policy::hosting::folder::SiteFolder;
 use crate::policy::ids::BySite;
 use crate::policy::site_robots::NamedFile;
+use crate::state;
 
 /// Only SIGHUP or `reload` replaces it.
 #[derive(Debug)]
 pub(crate) struct Snapshot {
     pub(crate) policy: Policy,
     pub(crate) server: ServerSettings,
+    pub(crate) acme: Option<Arc<Acme>>,
     pub(crate) contents: BySite<Content>,
     /// As they were at this moment.
     pub(crate) folders: BySite<Option<SiteFolder>>,
@@ -52,7 +56,8 @@ impl Snapshot {
     ) -> Result<Loaded, Unreadable> {
         let (checked, mut report) = Checked::read(path, files)?;
         let accepted = checked.and_then(|mut checked| {
-            roots::check(&checked, path, &mut report);
+            let state = state_folder(&checked.settings.server, &mut report);
+            roots::check(&checked, path, state.as_deref(), &mut report);
             let errors = report.errors();
             if errors == 0 {
                 checked.open_folders(running.map_or(&[], |(_, folders)| folders), &mut report);
@@ -68,11 +73,28 @@ impl Snapshot {
             }
             let contents = origins::contents(settings.sites, &document, &mut report);
             let certificates = Certificates::load(&server.certificates, files, &mut report);
+            let acme =
+                https::check(&server, &certificates, state.as_deref(), &document, &mut report);
             (report.errors() == in_folders)
-                .then_some((Self { policy, server, contents, folders }, certificates))
+                .then_some((Self { policy, server, acme, contents, folders }, certificates))
         });
         Ok(Loaded { accepted, report })
     }
+}
+
+/// `None` where nothing is stored.
+fn state_folder(server: &ServerSettings, report: &mut Report) -> Option<PathBuf> {
+    let user = server.acme.as_ref().map(|it| it.span);
+    let folder = server.state_dir.clone().or_else(|| user.and_then(|_| state::default_folder()));
+    if let Some(span) = user.filter(|_| folder.is_none()) {
+        (report.error(
+            Code::MissingKey,
+            span,
+            "this needs a folder for its state, and the user has no home",
+        ))
+        .help("set `state_dir`");
+    }
+    folder
 }
 
 fn refuse_restart_changes(

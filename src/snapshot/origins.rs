@@ -1,5 +1,6 @@
 //! Where each site's content comes from, with the roots that an HTTPS origin is verified against.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -12,6 +13,8 @@ use crate::config::document::Document;
 use crate::config::files::Files;
 use crate::config::report::Report;
 use crate::config::settings::{OriginSettings, RootSettings, SiteSettings};
+use crate::config::source::Span;
+use crate::config::value::At;
 use crate::fetch::{Endpoint, tls_to_origins};
 use crate::policy::ids::BySite;
 
@@ -37,7 +40,7 @@ pub(super) fn contents(
         SiteSettings::Root(root) => Some(Content::Root(root)),
         SiteSettings::Origin(origin) => {
             let is_https = origin.url.scheme() == "https";
-            let tls = if is_https { Some(tls_for(&origin, &mut tls, &document.files, report)?) } else { None };
+            let tls = if is_https { Some(trusting(origin.extra_roots.as_ref(), origin.url.span, &mut tls, &document.files, report)?.1) } else { None };
             let endpoint = Endpoint::new(&origin.url, tls);
             Some(Content::Origin(origin, endpoint))
         }
@@ -53,21 +56,24 @@ pub(super) fn contents(
     contents.collect()
 }
 
-fn tls_for(
-    origin: &OriginSettings,
+/// TLS settings for the server at `span`, with the extra roots in `file`.
+pub(super) fn trusting(
+    file: Option<&At<PathBuf>>,
+    span: Span,
     known: &mut TlsSettings,
     files: &Files,
     report: &mut Report,
-) -> Option<Arc<ClientConfig>> {
-    let file = origin.extra_roots.as_ref();
+) -> Option<(Vec<CertificateDer<'static>>, Arc<ClientConfig>)> {
     let roots = file.map_or(Some(Vec::new()), |file| pem::certificates(file, files, report))?;
     if let Some(settings) = known.get(&roots) {
-        return Some(Arc::clone(settings));
+        return Some((roots, Arc::clone(settings)));
     }
     let settings = tls_to_origins(roots.clone()).map_err(|error| {
-        let span = file.map_or(origin.url.span, |file| file.span);
+        let span = file.map_or(span, |file| file.span);
         (report.error(Code::BadCertificate, span, format!("cannot trust these roots: {error}")))
             .help("give the issuer's certificate, in PEM");
     });
-    settings.ok().inspect(|settings| drop(known.insert(roots, Arc::clone(settings))))
+    let settings = settings.ok()?;
+    known.insert(roots.clone(), Arc::clone(&settings));
+    Some((roots, settings))
 }

@@ -39,7 +39,7 @@ fn read<T>(
     parse: impl Fn(&[u8]) -> Result<T, Error>,
 ) -> Option<T> {
     const CUT: (&str, &str) =
-        ("it is cut short", "if a renewal is writing it, reload when that is done");
+        ("it is cut short", "if a renewal is writing it, try again when that is done");
     let (problem, fix) = match files.read(&file.value, LARGEST_MIB) {
         Err(error) => (
             error.to_string(),

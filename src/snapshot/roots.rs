@@ -10,7 +10,12 @@ use crate::config::value::At;
 use crate::policy::checked::Checked;
 use crate::policy::hosting::lookup::is_hidden;
 
-pub(super) fn check(checked: &Checked, policy_file: &Path, report: &mut Report) {
+pub(super) fn check(
+    checked: &Checked,
+    policy_file: &Path,
+    state: Option<&Path>,
+    report: &mut Report,
+) {
     let (server, document) = (&checked.settings.server, &checked.document);
     let real_place = |file: &Path| document.files.touch(file, || real_place(file));
     let real_folder = |folder: &At<PathBuf>, report: &mut Report| {
@@ -22,6 +27,7 @@ pub(super) fn check(checked: &Checked, policy_file: &Path, report: &mut Report) 
     private.extend(
         document.lists.keys().map(|name| ("one of the policy's lists", document.path(name))),
     );
+    private.extend(state.map(|state| ("the keys in `state_dir`", state.join(crate::state::ACME))));
     if let Some(At { span, value: LogTarget::File(log) }) = &server.access_log {
         private.push(("the access log", log.clone()));
         let place = real_place(log).filter(|_| !log.is_dir());
@@ -43,8 +49,12 @@ pub(super) fn check(checked: &Checked, policy_file: &Path, report: &mut Report) 
         let SiteSettings::Root(RootSettings { path: root, .. }) = site else { continue };
         let Some(folder) = real_folder(root, report) else { continue };
         for (what, file) in &private {
-            if let Some(inside) =
-                file.strip_prefix(&folder).ok().filter(|it| !is_hidden(it.as_os_str().as_bytes()))
+            let within = folder.starts_with(file).then_some(Path::new(""));
+            if let Some(inside) = file
+                .strip_prefix(&folder)
+                .ok()
+                .or(within)
+                .filter(|it| !is_hidden(it.as_os_str().as_bytes()))
             {
                 report
                     .error(
@@ -71,7 +81,5 @@ fn real_folder(folder: &At<PathBuf>, report: &mut Report) -> Option<PathBuf> {
 /// Where a file is, or will be once it is created, with symlinks resolved.
 fn real_place(file: &Path) -> Option<PathBuf> {
     let file = std::path::absolute(file).ok()?;
-    file.canonicalize()
-        .ok()
-        .or_else(|| Some(file.parent()?.canonicalize().ok()?.join(file.file_name()?)))
+    file.canonicalize().ok().or_else(|| Some(real_place(file.parent()?)?.join(file.file_name()?)))
 }

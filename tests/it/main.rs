@@ -13,6 +13,7 @@ mod faults_origin;
 mod folder;
 mod hosting;
 mod http2;
+mod https;
 mod import;
 mod init;
 mod lifecycle;

@@ -35,7 +35,9 @@ fn an_upgrade_restarts_only_what_the_services_user_can_start() {
         set_mode(folder.write(name, format!("#!/bin/sh\n{script}\n")), 0o755);
     }
     let script = include_str!("../../packaging/debian/postinst");
-    let script = script.replace("/run/systemd/system", here).replace("/etc/crawlgate", here);
+    let script = ["/run/systemd/system", "/etc/crawlgate", "/var/lib/crawlgate"]
+        .iter()
+        .fold(script.to_owned(), |script, path| script.replace(path, here));
     crate::support::tls::Authority::new().issue("example.org").save(&folder, "site");
     let site = "[site.main]\norigin = 'http://127.0.0.1:1'\n";
     folder.write("config.toml", crate::support::tls::with_https(site));

@@ -2,11 +2,13 @@
 //!
 //! The values are checked here without opening anything, so every command reports the same errors.
 
+mod acme;
 mod server;
 mod site;
 
 pub(crate) use self::{
-    server::{CertificateFiles, Listeners, LogTarget, ServerSettings, Timeouts},
+    acme::{AcmeSettings, LETS_ENCRYPT_TERMS},
+    server::{CertificateFiles, Listeners, LogTarget, ServerSettings, Timeouts, socket_address},
     site::{CacheSettings, OriginSettings, RootSettings, SiteSettings, base_url, is_named},
 };
 use super::document::Document;

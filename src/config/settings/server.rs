@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
+use super::AcmeSettings;
 use crate::config::code::Code;
 use crate::config::document::Document;
 use crate::config::file::{ServerTable, TimeoutsTable};
@@ -23,6 +24,8 @@ pub(crate) struct ServerSettings {
     pub(crate) access_log: Option<At<LogTarget>>,
     pub(crate) trusted_proxies: Vec<IpNet>,
     pub(crate) acme_webroot: Option<At<PathBuf>>,
+    pub(crate) acme: Option<At<AcmeSettings>>,
+    pub(crate) state_dir: Option<PathBuf>,
     pub(crate) timeouts: Timeouts,
     pub(crate) certificates: Vec<CertificateFiles>,
 }
@@ -42,7 +45,7 @@ pub(crate) enum LogTarget {
     File(PathBuf),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct CertificateFiles {
     pub(crate) chain: At<PathBuf>,
     pub(crate) key: At<PathBuf>,
@@ -80,10 +83,14 @@ impl ServerSettings {
                     .help("with certbot, these are `fullchain.pem` and `privkey.pem`"),
             }
         }
-        if let Some(address) = table.listen_tls.first().filter(|_| table.certificate.is_empty()) {
+        if let Some(address) = table
+            .listen_tls
+            .first()
+            .filter(|_| table.certificate.is_empty() && table.acme.is_none())
+        {
             report
                 .missing(Code::MissingKey, address.span, "`listen_tls` needs a certificate")
-                .help("add a `[[server.certificate]]` with `chain` and `key`");
+                .help("add `acme = { accept_terms = true }` to get one, or a `[[server.certificate]]` with `chain` and `key`");
         }
         let log_target = |name: &Text| match name.to_ascii_lowercase().as_str() {
             "stdout" | "/dev/stdout" | "-" => Ok(LogTarget::Stdout),
@@ -111,6 +118,8 @@ impl ServerSettings {
                 .filter_map(|it| report.parse(Code::BadAddress, it, network))
                 .collect(),
             acme_webroot: table.acme_webroot.as_ref().map(file),
+            acme: table.acme.as_ref().and_then(|it| AcmeSettings::new(it, document, report)),
+            state_dir: table.state_dir.as_ref().map(|name| document.path(name)),
             timeouts: Timeouts::new(&table.timeouts, report),
             certificates,
         }
@@ -233,7 +242,7 @@ pub(super) fn duration(text: &str) -> Result<Duration, Mistake> {
     })
 }
 
-fn socket_address(text: &str) -> Result<SocketAddr, Mistake> {
+pub(crate) fn socket_address(text: &str) -> Result<SocketAddr, Mistake> {
     text.parse().map_err(|_| {
         let port = text.rsplit(':').next().and_then(|port| port.parse::<u16>().ok()).unwrap_or(8080);
         Mistake::new(

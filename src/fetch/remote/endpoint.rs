@@ -100,7 +100,7 @@ fn explained(error: io::Error) -> io::Error {
     let fix = if text.contains("CaUsedAsEndEntity") {
         "a self-signed certificate must be made with `basicConstraints=critical,CA:FALSE`"
     } else if text.contains("UnknownIssuer") {
-        "name its issuer's certificate in `origin_ca`"
+        "name its issuer's certificate in `origin_ca`, or for `acme` in `ca`"
     } else {
         return error;
     };

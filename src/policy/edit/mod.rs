@@ -47,6 +47,7 @@ impl Decision {
                 return Some(answer::redirect(*status, location));
             }
             Some(Answer::RobotsTxt(robots)) => return Some(robots.text.respond(request)),
+            Some(Answer::Proof(proof)) => return Some(answer::text(StatusCode::OK, proof.clone())),
             None => {}
         }
         let fields = &mut request.headers;

@@ -5,16 +5,15 @@
 
 use std::convert::Infallible;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use super::lookup::Entry;
 use super::platform_headers::PlatformHeaders;
 use super::redirect::{Redirect, Redirects};
 use crate::config::code::Code;
 use crate::config::diagnostic::Severity;
-use crate::config::files::Files;
+use crate::config::files::{Files, Version, version};
 use crate::config::report::Report;
 use crate::config::settings::RootSettings;
 use crate::config::source::{Cited, ReadError, Source, read_limited};
@@ -46,9 +45,6 @@ pub(crate) struct SiteFolder {
     /// How many lines are skipped, and files unreadable.
     pub(crate) faults: usize,
 }
-
-/// Where a file really is, its size and times: enough to tell that a deploy has changed it.
-type Version = (PathBuf, u64, Option<SystemTime>, Option<SystemTime>, i64);
 
 impl SiteFolder {
     /// `None` if the folder is not there, as on a laptop or in the middle of a deploy, and has never been.
@@ -218,20 +214,4 @@ pub(crate) fn read(path: &Path) -> Result<Source, ReadError> {
     }
     let bytes = read_limited(path, LARGEST_FILE_MIB)?;
     Ok(Source::new(path.display().to_string(), encoding_rs::UTF_8.decode(&bytes).0))
-}
-
-fn version(path: &Path) -> Option<Version> {
-    let found = path.metadata().ok()?;
-    #[cfg(unix)]
-    let changed = std::os::unix::fs::MetadataExt::ctime_nsec(&found)
-        ^ std::os::unix::fs::MetadataExt::ctime(&found) << 30;
-    #[cfg(not(unix))]
-    let changed = 0;
-    Some((
-        path.canonicalize().ok()?,
-        found.len(),
-        found.modified().ok(),
-        found.created().ok(),
-        changed,
-    ))
 }

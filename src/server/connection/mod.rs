@@ -82,6 +82,8 @@ async fn talk(connection: &Rc<Connection>) -> io::Result<MaySend> {
     drop(handshake);
     match stream.get_ref().1.alpn_protocol() {
         Some(HTTP_2) => Box::pin(http2::serve(stream, connection)).await,
+        // The handshake was the whole answer.
+        Some(crate::acme::ALPN) => Ok(MaySend::Nothing),
         _ => Box::pin(http1::serve(stream, connection)).await,
     }
 }

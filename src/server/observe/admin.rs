@@ -11,6 +11,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -48,7 +49,19 @@ fn respond(request: &Request<Incoming>, shared: &Shared) -> Response<Bytes> {
             return answer::plain(StatusCode::METHOD_NOT_ALLOWED);
         }
         "/healthz" => {
-            let health = serde_json::json!({
+            let board = shared.certificates.board.read();
+            let problems = board.iter().filter_map(|(name, standing)| {
+                let problem = standing.problem.as_ref()?;
+                Some(json!({
+                    "name": name,
+                    "expires": standing.certificate.as_ref().map(|it| it.expires),
+                    "reason": problem.reason.name(),
+                    "cause": problem.cause,
+                    "next_try": format!("{:.0}", problem.next_try),
+                }))
+            });
+            let health = json!({
+                "certificate_problems": problems.collect::<Vec<_>>(),
                 "status": "ok",
                 "revision": shared.live.load().policy.revision(),
                 "last_reload_passed": shared.metrics.last_reload_passed(),

@@ -17,6 +17,7 @@ use crate::policy::Policy;
 use crate::robots::crawlers;
 use crate::server::Shared;
 use crate::server::request::record::Record;
+use crate::server::services::certificates::CurrentCertificates;
 
 const LATENCY_BUCKETS: [f64; 12] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0];
@@ -53,6 +54,8 @@ pub(in crate::server) struct Metrics {
     memory: (Gauge, Arc<Store>),
     policy: Family<Labels<1>, Gauge>,
     certificate_expiry: Family<Labels<1>, Gauge>,
+    certificate_missing: Family<Labels<1>, Gauge>,
+    certificate_next_try: Family<Labels<2>, Gauge>,
     platform_faults: Family<Labels<1>, Gauge>,
     lifted_bans: Family<Labels<1>, Gauge>,
     connections: Family<[(&'static str, usize); 1], Gauge>,
@@ -127,6 +130,18 @@ impl Metrics {
                 all,
                 "certificate_expiry_timestamp_seconds",
                 "When each certificate expires",
+                Family::default(),
+            ),
+            certificate_missing: add(
+                all,
+                "certificate_missing",
+                "1 for each name that `acme` has no certificate for",
+                Family::default(),
+            ),
+            certificate_next_try: add(
+                all,
+                "certificate_next_try_timestamp_seconds",
+                "When an order that is due is next tried",
                 Family::default(),
             ),
             platform_faults: add(
@@ -231,6 +246,30 @@ impl Metrics {
         gone.iter().for_each(|labels| _ = self.rule_hits.remove(labels));
     }
 
+    fn show_certificates(&self, certificates: &CurrentCertificates) {
+        let (files, board) = (certificates.files.load(), certificates.board.read());
+        self.certificate_expiry.clear();
+        self.certificate_missing.clear();
+        self.certificate_next_try.clear();
+        let issued = board.values().flat_map(|it| &it.certificate);
+        for certificate in files.all.iter().map(|it| &it.certificate).chain(issued) {
+            self.certificate_expiry
+                .get_or_create(&[("file", certificate.file.as_str().into())])
+                .set(certificate.expires.as_second());
+        }
+        for (name, standing) in board.iter() {
+            let name = ("name", Name::from(&**name));
+            let is_missing = standing.certificate.is_none();
+            self.certificate_missing
+                .get_or_create(std::array::from_ref(&name))
+                .set(is_missing.into());
+            if let Some(problem) = &standing.problem {
+                let labels = [name, ("reason", problem.reason.name().into())];
+                self.certificate_next_try.get_or_create(&labels).set(problem.next_try.as_second());
+            }
+        }
+    }
+
     /// Every metric in the OpenMetrics text format.
     pub(in crate::server) fn render(&self, shared: &Shared) -> Result<String, std::fmt::Error> {
         let live = shared.live.load();
@@ -238,12 +277,7 @@ impl Metrics {
         self.memory.0.set(self.memory.1.held.total() as i64);
         self.policy.clear();
         self.policy.get_or_create(&[("revision", live.policy.revision().into())]).set(1);
-        self.certificate_expiry.clear();
-        for certificate in &shared.certificates.0.load().all {
-            self.certificate_expiry
-                .get_or_create(&[("file", certificate.file.as_str().into())])
-                .set(certificate.expires.as_second());
-        }
+        self.show_certificates(&shared.certificates);
         self.platform_faults.clear();
         self.lifted_bans.clear();
         for route in &live.routes {

@@ -4,4 +4,5 @@ pub(super) mod access_log;
 pub(super) mod admin;
 pub(super) mod messages;
 pub(super) mod metrics;
+pub(super) mod status;
 mod writer;

@@ -1,5 +1,6 @@
 //! Admit: whether a request is well-formed, and whom it is for.
 
+use bytes::Bytes;
 use http::header::HOST;
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, Version};
@@ -9,11 +10,14 @@ use crate::policy::Policy;
 use crate::policy::ids::SiteId;
 use crate::policy::visit::Visit;
 use crate::server::services::Live;
+use crate::server::services::certificates::CurrentCertificates;
 
 pub(super) enum Admitted {
     Site,
     /// An ACME challenge, which `acme_webroot` answers whatever host it names.
     Challenge,
+    /// One of the daemon's own, with its answer.
+    OwnChallenge(Bytes),
     /// No site sees it.
     Answered(StatusCode),
 }
@@ -28,12 +32,18 @@ pub(super) fn admit(
     site: Result<SiteId, StatusCode>,
     visit: &Visit<'_>,
     live: &Live,
+    certificates: &CurrentCertificates,
 ) -> Admitted {
     Admitted::Answered(match visit.target.raw_path {
         _ if head.method == Method::CONNECT => StatusCode::METHOD_NOT_ALLOWED,
         _ if site == Err(StatusCode::BAD_REQUEST) => StatusCode::BAD_REQUEST,
         "*" if head.method == Method::OPTIONS => StatusCode::OK,
         path if !path.starts_with('/') => StatusCode::BAD_REQUEST,
+        path if visit.target.is_acme_challenge()
+            && let Some(proof) = certificates.http_proof(visit.host, path) =>
+        {
+            return Admitted::OwnChallenge(proof);
+        }
         _ if live.no_site.source.is_some() && visit.target.is_acme_challenge() => {
             return Admitted::Challenge;
         }

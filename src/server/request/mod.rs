@@ -106,7 +106,7 @@ fn begin(
     let live = shared.live.load();
 
     let site = admit::site(head, &live.policy);
-    let scheme = identify::scheme(head, connection, &live.server);
+    let scheme = identify::scheme(head, connection, &live);
     let site_route = site.map_or(&live.no_site, |site| &live.routes[site]);
     let folder = site_route.folder.as_ref().map(ArcSwap::load);
     let visit = Visit {
@@ -114,13 +114,17 @@ fn begin(
         ..Visit::of(site.unwrap_or_default(), scheme, head)
     };
 
-    let (route, policy, mut decision) = match admit::admit(head, site, &visit, &live) {
-        Admitted::Site => (site_route, Some(&*live.policy), live.policy.decide(&visit)),
-        Admitted::Challenge => (&live.no_site, None, Decision::default()),
-        Admitted::Answered(status) => {
-            (site_route, Some(&*live.policy), Decision::answering(status))
-        }
-    };
+    let (route, policy, mut decision) =
+        match admit::admit(head, site, &visit, &live, &shared.certificates) {
+            Admitted::Site => (site_route, Some(&*live.policy), live.policy.decide(&visit)),
+            Admitted::Challenge => (&live.no_site, None, Decision::default()),
+            Admitted::OwnChallenge(proof) => {
+                (&live.no_site, None, Decision::with(Answer::Proof(proof)))
+            }
+            Admitted::Answered(status) => {
+                (site_route, Some(&*live.policy), Decision::answering(status))
+            }
+        };
     let mut looked = Ok(None);
     if let Some(source @ Source::Folder(folder, _)) = &route.source
         && decision.needs_folder()

@@ -1,28 +1,71 @@
 //! TLS to clients. The settings never change, so sessions resume when the certificates do.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use bytes::Bytes;
 use rustls::ServerConfig;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
-use crate::snapshot::Certificates;
+use crate::acme::{self, Board, NameFiles};
+use crate::pattern::host;
+use crate::snapshot::{Acme, Certificates};
 
 pub(in crate::server) const HTTP_2: &[u8] = b"h2";
 
 /// The certificates that new connections are shown.
 #[derive(Debug)]
-pub(in crate::server) struct CurrentCertificates(pub(in crate::server) ArcSwap<Certificates>);
+pub(in crate::server) struct CurrentCertificates {
+    pub(in crate::server) files: ArcSwap<Certificates>,
+    /// Has only names that no file covers.
+    pub(in crate::server) board: Board,
+}
 
 impl ResolvesServerCert for CurrentCertificates {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        self.0.load().choose(&hello)
+        let name = hello.server_name().unwrap_or_default().trim_end_matches('.');
+        if hello.alpn().is_some_and(|offered| offered.eq([acme::ALPN])) {
+            return self.board.tls_proof(name);
+        }
+        let issued = self.board.certificate(name).map(|it| Arc::clone(&it.key));
+        issued.or_else(|| self.files.load().choose(name, &hello))
     }
 }
 
 impl CurrentCertificates {
+    /// What is stored is shown from the first handshake on.
+    pub(in crate::server) fn new(files: Certificates, acme: Option<&Acme>) -> Self {
+        let all = Self { files: ArcSwap::from_pointee(files), board: Board::default() };
+        for (acme, name) in
+            acme.iter().flat_map(|it| all.to_order(it).into_iter().map(move |name| (it, name)))
+        {
+            if let Ok(Some(stored)) = NameFiles::new(&acme.folder, name).certificate() {
+                all.board.publish(name, stored);
+            }
+        }
+        all
+    }
+
+    pub(in crate::server) fn to_order<'a>(&self, acme: &'a Acme) -> BTreeSet<&'a str> {
+        let files = self.files.load();
+        acme.names.iter().map(String::as_str).filter(|name| !files.covers(name)).collect()
+    }
+
+    /// Whether a host has not had its first certificate yet.
+    pub(in crate::server) fn awaits(&self, host: &str, acme: &Acme) -> bool {
+        str::from_utf8(&host::name(host)).is_ok_and(|name| {
+            acme.names.contains(name)
+                && self.board.certificate(name).is_none()
+                && !self.files.load().covers(name)
+        })
+    }
+
+    pub(in crate::server) fn http_proof(&self, host: &str, path: &str) -> Option<Bytes> {
+        self.board.http_proof(str::from_utf8(&host::name(host)).ok()?, path.rsplit('/').next()?)
+    }
     pub(in crate::server) fn tls_settings(
         self: Arc<Self>,
     ) -> Result<Arc<ServerConfig>, rustls::Error> {
@@ -30,7 +73,8 @@ impl CurrentCertificates {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_cert_resolver(self);
-        config.alpn_protocols = vec![HTTP_2.to_vec(), b"http/1.1".to_vec(), b"http/1.0".to_vec()];
+        config.alpn_protocols =
+            [HTTP_2, b"http/1.1", b"http/1.0", acme::ALPN].map(Vec::from).into();
         config.ticketer = aws_lc_rs::Ticketer::new()?;
         Ok(Arc::new(config))
     }

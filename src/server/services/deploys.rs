@@ -1,4 +1,5 @@
-//! Follows each `root`'s `_redirects` and `_headers`, which a deploy changes with no reload.
+//! Follows the files that change with no reload: certificates, and each `root`'s `_redirects` and
+//! `_headers`.
 
 use std::io;
 use std::sync::Arc;
@@ -6,6 +7,7 @@ use std::time::Duration;
 
 use annotate_snippets::Renderer;
 
+use crate::config::diagnostic::Severity;
 use crate::config::files::Files;
 use crate::config::report::Report;
 use crate::policy::hosting::folder::SiteFolder;
@@ -20,15 +22,46 @@ pub(in crate::server) fn follow(shared: &'static Shared) -> io::Result<()> {
     let thread = std::thread::Builder::new().name("deploys".into());
     thread
         .spawn(|| {
+            let mut seen = None;
             loop {
                 std::thread::sleep(EVERY);
-                refresh(shared);
+                refresh_folders(shared);
+                // A chain and its key are written one after the other, so they must rest for a round.
+                let changes = shared.certificates.files.load_full().changes();
+                if std::mem::replace(&mut seen, changes) == seen && seen.is_some() {
+                    refresh_certificates(shared);
+                }
             }
         })
         .map(drop)
 }
 
-fn refresh(shared: &Shared) {
+fn refresh_certificates(shared: &Shared) {
+    let (slot, mut report) = (&shared.certificates.files, Report::default());
+    let before = slot.load_full();
+    let after = Arc::new(before.reread(&Files::waiting_for_writers(), &mut report));
+    // A reload may have come between, and that has read them itself.
+    slot.compare_and_swap(&before, Arc::clone(&after));
+    shared.upkeep.notify_one();
+    for diagnostic in report.diagnostics() {
+        match diagnostic.severity() {
+            Severity::Error => shared
+                .messages
+                .error(format_args!("{}; the old certificate stays", diagnostic.message())),
+            _ => shared.messages.warning(diagnostic.message()),
+        }
+    }
+    for (old, new) in before.all.iter().zip(&after.all) {
+        if !Arc::ptr_eq(&old.certificate, &new.certificate) {
+            shared.messages.write(
+                Level::Info,
+                format_args!("read the changed certificate in {}", new.certificate.file),
+            );
+        }
+    }
+}
+
+fn refresh_folders(shared: &Shared) {
     let live = shared.live.load_full();
     for (site, route) in live.routes.iter_enumerated() {
         let Some(slot) = &route.folder else { continue };

@@ -3,6 +3,7 @@
 pub(super) mod certificates;
 pub(super) mod deploys;
 pub(super) mod sources;
+pub(super) mod upkeep;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -15,7 +16,7 @@ use crate::fetch::Source;
 use crate::policy::Policy;
 use crate::policy::hosting::folder::SiteFolder;
 use crate::policy::ids::BySite;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Acme, Snapshot};
 
 /// A snapshot with the services' handles for it. One store publishes both, so no request can get
 /// one policy's rules and another's origin.
@@ -23,6 +24,7 @@ use crate::snapshot::Snapshot;
 pub(super) struct Live {
     pub(super) policy: Arc<Policy>,
     pub(super) server: Arc<ServerSettings>,
+    pub(super) acme: Option<Arc<Acme>>,
     pub(super) routes: BySite<Arc<Route>>,
     /// For requests that no site takes. Its source is `acme_webroot`.
     pub(super) no_site: Arc<Route>,
@@ -60,7 +62,13 @@ impl Live {
         let routes = sites
             .map(|((site, source), folder)| route(Arc::clone(&site.name), source, folder))
             .collect();
-        Self { routes, no_site: route("".into(), webroot, None), policy, server }
+        Self {
+            routes,
+            no_site: route("".into(), webroot, None),
+            policy,
+            server,
+            acme: snapshot.acme,
+        }
     }
 
     pub(super) fn folders(&self) -> Vec<Arc<SiteFolder>> {

@@ -8,7 +8,7 @@ mod server;
 
 use std::process::Command;
 
-pub use self::server::Port;
+pub use self::server::{Port, Server};
 use crate::support::{Folder, Run};
 
 const DEMO_SITE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/site");

@@ -23,6 +23,8 @@ fn the_examples_do_what_they_show() {
         "docs/commands.md",
         "docs/checks.md",
         "docs/hosting.md",
+        "docs/cache.md",
+        "docs/https.md",
         "docs/site-files.md",
     ] {
         let folder = Folder::with_policy("");

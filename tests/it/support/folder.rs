@@ -53,7 +53,13 @@ impl Folder {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let binary = std::env::var_os("CRAWLGATE_BIN");
         let mut command = Command::new(binary.unwrap_or(env!("CARGO_BIN_EXE_crawlgate").into()));
-        for name in ["CRAWLGATE_CONFIG", "RUNTIME_DIRECTORY", "NOTIFY_SOCKET", "CLICOLOR_FORCE"] {
+        for name in [
+            "CRAWLGATE_CONFIG",
+            "CRAWLGATE_LISTEN",
+            "RUNTIME_DIRECTORY",
+            "NOTIFY_SOCKET",
+            "CLICOLOR_FORCE",
+        ] {
             command.env_remove(name);
         }
         command.current_dir(self.path()).args(arguments);

@@ -53,11 +53,7 @@ impl Authority {
     }
 
     pub fn client_with(&self, provider: CryptoProvider) -> ClientConfig {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add(self.0.der().clone()).unwrap();
-        let config = ClientConfig::builder_with_provider(provider.into());
-        let config = config.with_safe_default_protocol_versions().unwrap();
-        config.with_root_certificates(roots).with_no_client_auth()
+        trusting_with(self.0.der().clone(), provider)
     }
 
     /// Starts a daemon that serves HTTPS as `example.org`; see [`with_https`].
@@ -66,6 +62,18 @@ impl Authority {
         self.issue("example.org").save(&folder, "site");
         Proxy::start_in(folder, &with_https(policy))
     }
+}
+
+pub fn trusting(root: CertificateDer<'static>) -> ClientConfig {
+    trusting_with(root, default_provider())
+}
+
+fn trusting_with(root: CertificateDer<'static>, provider: CryptoProvider) -> ClientConfig {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(root).unwrap();
+    let config = ClientConfig::builder_with_provider(provider.into());
+    let config = config.with_safe_default_protocol_versions().unwrap();
+    config.with_root_certificates(roots).with_no_client_auth()
 }
 
 /// `policy` with an HTTPS listener, whose first certificate is `site.pem` with `site.key`.
@@ -85,14 +93,17 @@ impl Identity {
         folder.write(&format!("{name}.key"), self.key.serialize_pem());
     }
 
-    /// An HTTPS origin that answers one request on each connection, and then closes it without
-    /// TLS's own goodbye.
-    pub fn origin(&self, response: Vec<u8>) -> Origin {
+    pub fn server(&self) -> Arc<ServerConfig> {
         let key = PrivateKeyDer::try_from(self.key.serialize_der()).unwrap();
         let config = ServerConfig::builder_with_provider(default_provider().into());
         let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let config =
-            Arc::new(config.with_single_cert(vec![self.certificate.clone()], key).unwrap());
+        Arc::new(config.with_single_cert(vec![self.certificate.clone()], key).unwrap())
+    }
+
+    /// An HTTPS origin that answers one request on each connection, and then closes it without
+    /// TLS's own goodbye.
+    pub fn origin(&self, response: Vec<u8>) -> Origin {
+        let config = self.server();
         Origin::raw(move |plain| {
             let session = ServerConnection::new(Arc::clone(&config)).unwrap();
             let mut wire = Wire(BufReader::new(StreamOwned::new(session, plain.0.into_inner())));
@@ -110,15 +121,22 @@ impl Proxy {
     /// A connection whose handshake, for the host `name`, is done.
     #[track_caller]
     pub fn connect_tls(&self, client: &ClientConfig, name: &str) -> TlsWire {
-        let name = name.to_owned().try_into().unwrap();
-        let mut session = ClientConnection::new(Arc::new(client.clone()), name).unwrap();
-        let mut stream = Wire::connect(self.tls_address()).0.into_inner();
-        session.complete_io(&mut stream).unwrap();
-        Wire(BufReader::new(StreamOwned::new(session, stream)))
+        TlsWire::open(self.tls_address(), client, name).unwrap()
     }
 }
 
 impl TlsWire {
+    pub fn open(
+        address: std::net::SocketAddr,
+        client: &ClientConfig,
+        name: &str,
+    ) -> std::io::Result<Self> {
+        let name = name.to_owned().try_into().unwrap();
+        let mut session = ClientConnection::new(Arc::new(client.clone()), name).unwrap();
+        let mut stream = Wire::connect(address).0.into_inner();
+        session.complete_io(&mut stream)?;
+        Ok(Wire(BufReader::new(StreamOwned::new(session, stream))))
+    }
     pub fn session(&self) -> &ClientConnection {
         &self.0.get_ref().conn
     }

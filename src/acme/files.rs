@@ -1,0 +1,91 @@
+//! One name's files in the state folder.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rcgen::KeyPair;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use super::schedule::Record;
+use crate::snapshot::Certificate;
+use crate::state;
+
+/// Several times the longest chain in use.
+const ROOM_FOR_A_CHAIN: usize = 32 * 1024;
+
+pub(crate) struct NameFiles {
+    /// The key and the chain, together so that one rename replaces both.
+    pem: PathBuf,
+    /// The key of the next certificate, and room on the disk for its chain.
+    next: PathBuf,
+    record: PathBuf,
+}
+
+impl NameFiles {
+    /// `folder` is the authority's.
+    pub(crate) fn new(folder: &Path, name: &str) -> Self {
+        let [pem, next, record] =
+            ["pem", "next", "json"].map(|it| folder.join(format!("{name}.{it}")));
+        Self { pem, next, record }
+    }
+
+    /// The error says what is wrong with a file that is there.
+    pub(crate) fn certificate(&self) -> Result<Option<Arc<Certificate>>, String> {
+        let text = state::read(&self.pem).map_err(|error| error.to_string())?;
+        let damaged = |cause| format!("{} is damaged: {cause}", self.pem.display());
+        text.map(|text| self.parse(&text).map(Arc::new).map_err(damaged)).transpose()
+    }
+
+    pub(super) fn parse(&self, text: &[u8]) -> Result<Certificate, String> {
+        let chain = CertificateDer::pem_slice_iter(text).collect::<Result<_, _>>();
+        let pair = chain.and_then(|chain| Ok((chain, PrivateKeyDer::from_pem_slice(text)?)));
+        // The parser skips a marker that is itself cut, and would pass a chain without its issuer.
+        let pair = pair.ok().filter(|_| text.trim_ascii_end().ends_with(b"END CERTIFICATE-----"));
+        let (chain, key) = pair.ok_or("it is not a whole key and chain in PEM")?;
+        Certificate::new(&self.pem, chain, key).map_err(|error| error.to_string())
+    }
+
+    /// One that cannot be read is started afresh.
+    pub(super) fn record(&self) -> Record {
+        let text = state::read(&self.record).ok().flatten();
+        text.and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default()
+    }
+
+    pub(super) fn save(&self, record: &Record) -> io::Result<()> {
+        state::write(&self.record, &serde_json::to_vec(record)?)
+    }
+
+    /// The key for the next certificate, once there is room to store that. An order that is taken
+    /// up again gets the key that it had.
+    pub(super) fn reserve(&self) -> io::Result<KeyPair> {
+        let key = saved_key(&self.next)?.map_or_else(new_key, Ok)?;
+        let text = key.serialize_pem() + &"\n".repeat(ROOM_FOR_A_CHAIN);
+        state::write(&self.next, text.as_bytes()).map(|()| key)
+    }
+
+    /// Writes into the reserved room, so that a disk that has filled meanwhile loses nothing.
+    pub(super) fn store(&self, text: &str) -> io::Result<()> {
+        let store = || {
+            let mut file = File::options().write(true).open(&self.next)?;
+            file.write_all(text.as_bytes())?;
+            file.set_len(text.len() as u64)?;
+            file.sync_all()?;
+            std::fs::rename(&self.next, &self.pem)
+        };
+        store().map_err(|error| state::naming("write", &self.pem, &error))
+    }
+}
+
+/// P-256, as an account needs and as makes handshakes cheapest.
+pub(super) fn new_key() -> io::Result<KeyPair> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(io::Error::other)
+}
+
+/// `None` if the file is missing or damaged.
+pub(super) fn saved_key(path: &Path) -> io::Result<Option<KeyPair>> {
+    let text = state::read(path)?;
+    Ok(text.and_then(|text| KeyPair::try_from(&PrivateKeyDer::from_pem_slice(&text).ok()?).ok()))
+}

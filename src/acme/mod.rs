@@ -1,0 +1,115 @@
+//! Certificates from an ACME authority (RFC 8555), one for each name.
+//!
+//! [`keep`] is one name's whole life. It reports to a [`Board`], which the listeners read.
+
+mod authority;
+mod board;
+mod files;
+mod order;
+mod schedule;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+pub(crate) use self::authority::Authority;
+pub(crate) use self::board::{ALPN, Board, Problem, Reason};
+pub(crate) use self::files::NameFiles;
+use self::order::Failure;
+use self::schedule::{Record, Renewal};
+use crate::snapshot::Certificate;
+
+/// A sleep does not notice a clock that is set, or a machine that is suspended.
+const LONGEST_SLEEP: SignedDuration = SignedDuration::from_mins(10);
+
+/// Something that an operator should hear of.
+pub(crate) enum News<'a> {
+    Issued(Timestamp),
+    Failed(&'a Problem),
+    Damaged(&'a str),
+}
+
+/// Gets a certificate for `name`, and renews it for as long as this is polled.
+pub(crate) async fn keep(
+    name: &str,
+    authority: &Authority,
+    board: &Board,
+    tell: impl Fn(News<'_>),
+) -> Infallible {
+    let files = NameFiles::new(&authority.folder, name);
+    let mut held = files.certificate().unwrap_or_else(|damage| {
+        tell(News::Damaged(&damage));
+        None
+    });
+    held.iter().for_each(|it| board.publish(name, Arc::clone(it)));
+    let (mut record, mut renewal) = (files.record(), Renewal::default());
+    if held.is_none() {
+        let problem = record.problem();
+        board.set_problem(name, Some(problem.clone()));
+        tell(News::Failed(&problem));
+    }
+    // An order that a restart cut short is taken up at once, as that places no new one.
+    let mut resumes = record.order.is_some();
+    // Failures that cost the authority nothing, and so are not remembered across a restart.
+    let (mut stumbles, mut not_before) = (0, Timestamp::MIN);
+    loop {
+        if let Some(certificate) = &held {
+            renewal.ask(certificate, authority).await;
+        }
+        let due = held.as_ref().map_or(Timestamp::MIN, |it| renewal.due(it));
+        let start =
+            due.max(not_before).max(if resumes { Timestamp::MIN } else { record.next_try() });
+        let now = Timestamp::now();
+        if start > now {
+            let until = held.as_ref().map_or(start, |_| start.min(renewal.ask_again));
+            let wait = until.duration_since(now).clamp(SignedDuration::ZERO, LONGEST_SLEEP);
+            tokio::time::sleep(wait.unsigned_abs()).await;
+            continue;
+        }
+        let replaces = held.as_deref().filter(|_| renewal.is_advised() && record.cause.is_none());
+        let attempt = order::Attempt {
+            name,
+            authority,
+            board,
+            files: &files,
+            held: held.as_deref(),
+            replaces,
+        };
+        match attempt.run(&mut record).await {
+            Ok(certificate) => {
+                let certificate = Arc::new(certificate);
+                board.publish(name, Arc::clone(&certificate));
+                board.set_problem(name, None);
+                tell(News::Issued(certificate.expires));
+                (held, renewal, stumbles) = (Some(certificate), Renewal::default(), 0);
+            }
+            Err(Failure { reason, cause, retry_after }) => {
+                stumbles += 1;
+                let now = Timestamp::now();
+                not_before =
+                    retry_after.unwrap_or(now).max(now + schedule::pause_after_stumbles(stumbles));
+                let problem =
+                    Problem { reason, cause, next_try: not_before.max(record.next_try()) };
+                board.set_problem(name, Some(problem.clone()));
+                tell(News::Failed(&problem));
+            }
+        }
+        resumes = false;
+    }
+}
+
+impl Record {
+    fn problem(&self) -> Problem {
+        let (reason, cause) = match &self.cause {
+            Some(cause) => (Reason::Refused, cause.clone()),
+            None => (Reason::Pending, "it is being ordered".to_owned()),
+        };
+        Problem { reason, cause, next_try: self.next_try().max(Timestamp::now()) }
+    }
+}
+
+/// How long a certificate is valid in all.
+fn life(certificate: &Certificate) -> SignedDuration {
+    certificate.expires.duration_since(certificate.starts).max(SignedDuration::ZERO)
+}

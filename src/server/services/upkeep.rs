@@ -1,0 +1,100 @@
+//! The thread that talks to servers other than origins. Each job is a task, which lasts for as long
+//! as the live policy asks for it.
+
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tokio::runtime::{Builder, LocalOptions};
+use tokio::task::{JoinHandle, spawn_local};
+
+use crate::acme::{self, Authority, News, Reason};
+use crate::server::Shared;
+use crate::server::observe::messages::Level;
+use crate::server::observe::status;
+use crate::snapshot::Acme;
+
+#[derive(Default)]
+struct Keepers {
+    authority: Option<(Arc<Acme>, Rc<Authority>)>,
+    by_name: HashMap<String, JoinHandle<()>>,
+}
+
+/// The thread lasts as long as the process.
+pub(in crate::server) fn start(shared: &'static Shared, answers_http: bool) -> io::Result<()> {
+    let run = move || -> io::Result<()> {
+        let runtime =
+            Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
+        runtime.block_on(async {
+            let mut keepers = Keepers::default();
+            loop {
+                keepers.reconcile(shared, answers_http).await;
+                shared.upkeep.notified().await;
+            }
+        })
+    };
+    let reporting = move || {
+        run().unwrap_or_else(|error| shared.messages.error(format_args!("no upkeep: {error}")))
+    };
+    std::thread::Builder::new().name("upkeep".into()).spawn(reporting).map(drop)
+}
+
+impl Keepers {
+    async fn reconcile(&mut self, shared: &'static Shared, answers_http: bool) {
+        let (acme, certificates) = (shared.live.load().acme.clone(), &shared.certificates);
+        let is_same = self
+            .authority
+            .as_ref()
+            .zip(acme.as_ref())
+            .is_some_and(|((old, _), new)| old.is_like(new));
+        let wanted = acme.as_ref().map(|acme| certificates.to_order(acme)).unwrap_or_default();
+        for (_, keeper) in self.by_name.extract_if(|name, _| !is_same || !wanted.contains(&**name))
+        {
+            keeper.abort();
+            drop(keeper.await);
+        }
+        // After a change of authority, the old one's certificates serve until there are new ones.
+        certificates.board.retain(|name| wanted.contains(name));
+        if !is_same {
+            let new =
+                |acme: Arc<Acme>| (Arc::clone(&acme), Rc::new(Authority::new(acme, answers_http)));
+            self.authority = acme.clone().map(new);
+        }
+        for (name, (_, authority)) in wanted.into_iter().zip(self.authority.iter().cycle()) {
+            self.by_name.entry(name.to_owned()).or_insert_with_key(|name| {
+                let (name, authority) = (name.clone(), Rc::clone(authority));
+                spawn_local(async move {
+                    let tell = |news: News<'_>| tell(shared, &name, &news);
+                    acme::keep(&name, &authority, &certificates.board, tell).await;
+                })
+            });
+        }
+        status::announce(shared, None);
+    }
+}
+
+fn tell(shared: &Shared, name: &str, news: &News<'_>) {
+    let messages = &shared.messages;
+    match news {
+        News::Issued(expires) => messages.write(
+            Level::Info,
+            format_args!("got a certificate for {name}, valid until {expires}"),
+        ),
+        News::Damaged(cause) => {
+            messages.warning(format_args!("{cause}; ordering a new certificate"))
+        }
+        News::Failed(problem) if problem.reason == Reason::Pending => {
+            messages.write(Level::Info, format_args!("no certificate for {name} yet: {problem}"))
+        }
+        News::Failed(problem) => {
+            let new =
+                if shared.certificates.board.certificate(name).is_some() { "new " } else { "" };
+            messages.write(
+                Level::Error,
+                format_args!("error: no {new}certificate for {name}: {problem}"),
+            );
+        }
+    }
+    status::announce(shared, None);
+}

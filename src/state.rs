@@ -1,0 +1,43 @@
+//! The state folder: what the daemon keeps across restarts. `docs/https.md` gives its layout.
+
+use std::fs::{DirBuilder, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+
+pub(crate) const ACME: &str = "acme";
+
+/// The first folder that systemd made for the service, else the user's own.
+pub(crate) fn default_folder() -> Option<PathBuf> {
+    let given = std::env::var_os("STATE_DIRECTORY").filter(|folders| !folders.is_empty());
+    let users = || Some(etcetera::base_strategy::Xdg::new().ok()?.state_dir()?.join("crawlgate"));
+    given.and_then(|folders| std::env::split_paths(&folders).next()).or_else(users)
+}
+
+/// `None` if there is no such file.
+pub(crate) fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match std::fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => read.map(Some).map_err(|error| naming("read", path, &error)),
+    }
+}
+
+/// Replaces a file in one step, even across a power cut. Only its owner can read it.
+pub(crate) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let write = || {
+        let folder = path.parent().unwrap_or(path);
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(bytes)?;
+        draft.as_file().sync_all()?;
+        draft.persist(path)?;
+        File::open(folder)?.sync_all()
+    };
+    write().map_err(|error| naming("write", path, &error))
+}
+
+pub(crate) fn naming(verb: &str, path: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot {verb} {}: {}", path.display(), error.kind()))
+}

@@ -1,0 +1,114 @@
+//! Restarts, and an authority or a disk that fails.
+
+use std::fs;
+use std::sync::{Mutex, mpsc};
+
+use rustix::process::{Pid, Resource, getrlimit, prlimit};
+use serde_json::json;
+
+use super::pebble::{Pebble, answer};
+use super::{NAME, YEAR, await_problem, stored};
+use crate::support::{Folder, PATIENCE, Proxy, eventually};
+
+/// Kills the daemon, and starts another on its files once `meanwhile` has seen to them.
+fn restart(mut proxy: Proxy, meanwhile: impl FnOnce(&Folder)) -> Proxy {
+    let folder = std::mem::replace(&mut proxy.folder, Folder::new());
+    drop(proxy);
+    meanwhile(&folder);
+    Proxy::start_after(folder, ":")
+}
+
+#[test]
+#[ignore = "needs pebble"]
+fn a_restart_needs_no_authority_and_a_damaged_file_is_replaced() {
+    let pebble = Pebble::start(YEAR, 0);
+    let proxy = pebble.serve(&[NAME]);
+    let first = pebble.await_certificate(&proxy, NAME);
+    pebble.script(|_, _| answer(500, 0, &json!("down")));
+    let proxy = restart(proxy, |_| {});
+    assert_eq!((pebble.shown(&proxy, NAME), proxy.get("/").status), (Some(first.clone()), 308));
+
+    pebble.script(|_, ask| ask());
+    let proxy = restart(proxy, |folder| {
+        for name in ["example.org.pem", "example.org.json", "account.key"] {
+            let text = fs::read(stored(folder, name)).unwrap();
+            fs::write(stored(folder, name), &text[..text.len() / 2]).unwrap();
+        }
+    });
+    assert_ne!(pebble.await_certificate(&proxy, NAME), first);
+    assert!(proxy.stderr().contains("example.org.pem is damaged"));
+}
+
+#[test]
+#[ignore = "needs pebble"]
+fn a_restart_loop_places_no_more_orders() {
+    let pebble = Pebble::start(YEAR, 0);
+    let mut proxy = Proxy::start_after(pebble.folder(&[NAME], [false; 2]), ":");
+    // One for each kind of challenge. A daemon that stays up then waits a minute.
+    eventually("two orders have failed", || {
+        proxy.stderr().matches("error: no certificate").count() == 2
+    });
+    for _ in 0..5 {
+        proxy = restart(proxy, |_| {});
+        await_problem(&proxy, "refused");
+        std::thread::sleep(std::time::Duration::from_millis(300));
+    }
+    assert_eq!((pebble.orders(), pebble.accounts(), proxy.get("/").text()), (2, 1, "home"));
+}
+
+#[test]
+#[ignore = "needs pebble"]
+fn a_rate_limit_outlives_a_restart() {
+    let pebble = Pebble::start(YEAR, 0);
+    pebble.script(|request, ask| match &*request.target {
+        "/order-plz" => answer(429, 7200, &json!({"detail": "too many\n\u{1b}[2J"})),
+        _ => ask(),
+    });
+    let proxy = pebble.serve(&[NAME]);
+    let limited = await_problem(&proxy, "rate-limit");
+    let next_try: jiff::Timestamp = limited["next_try"].as_str().unwrap().parse().unwrap();
+    assert!(
+        next_try.duration_since(jiff::Timestamp::now()).as_secs() > 7000
+            && !proxy.stderr().contains('\u{1b}')
+    );
+    assert_eq!(await_problem(&restart(proxy, |_| {}), "refused")["next_try"], limited["next_try"]);
+}
+
+#[test]
+#[ignore = "needs pebble"]
+fn no_order_is_placed_until_there_is_room_for_the_result() {
+    let pebble = Pebble::start(YEAR, 0);
+    // Room for the small files, and not for a chain.
+    let proxy = Proxy::start_after(pebble.folder(&[NAME], [true; 2]), "ulimit -S -f 1");
+    await_problem(&proxy, "storage");
+    assert_eq!((pebble.orders(), proxy.get("/").text()), (0, "home"));
+    prlimit(Some(Pid::from_child(&proxy.child)), Resource::Fsize, getrlimit(Resource::Fsize))
+        .unwrap();
+    pebble.await_certificate(&proxy, NAME);
+    assert_eq!(pebble.orders(), 1);
+}
+
+#[test]
+#[ignore = "needs pebble"]
+fn a_kill_in_mid_write_loses_no_certificate() {
+    let (pebble, (reached, has_reached), (go_on, may_go_on)) =
+        (Pebble::start(YEAR, 0), mpsc::channel(), mpsc::channel::<()>());
+    let may_go_on = Mutex::new(may_go_on);
+    pebble.script(move |request, ask| {
+        let response = ask();
+        if request.target.starts_with("/certZ/") && reached.send(response.body.clone()).is_ok() {
+            let _ = may_go_on.lock().unwrap().recv();
+        }
+        response
+    });
+    let proxy = pebble.serve(&[NAME]);
+    let chain = has_reached.recv_timeout(PATIENCE).unwrap();
+    let proxy = restart(proxy, |folder| {
+        let key = fs::read_to_string(stored(folder, "example.org.next")).unwrap();
+        let half = [key.trim_end().as_bytes(), b"\n", &chain[..chain.len() / 3]].concat();
+        fs::write(stored(folder, "example.org.next"), half).unwrap();
+        drop(go_on);
+    });
+    pebble.await_certificate(&proxy, NAME);
+    assert_eq!(pebble.orders(), 1);
+}
