@@ -44,6 +44,9 @@ mod layer;
 mod fetch;
 
 #[cfg(feature = "cli")]
+mod ranges;
+
+#[cfg(feature = "cli")]
 mod snapshot;
 #[cfg(feature = "cli")]
 mod state;
@@ -58,6 +61,12 @@ mod import;
 mod acme;
 #[cfg(feature = "cli")]
 mod audit;
+
+#[cfg(feature = "cli")]
+mod report;
+
+#[cfg(feature = "cli")]
+mod sheet;
 
 #[cfg(feature = "cli")]
 mod cli;

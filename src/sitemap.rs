@@ -15,6 +15,9 @@ pub(crate) struct Sitemap {
     pub(crate) entries: Vec<String>,
     /// Each `<url>` that has a `<loc>`: the position of that in `entries`, and its own place in the text.
     pub(crate) elements: Vec<(usize, Range<usize>)>,
+    /// The targets of its hreflang links, if they were asked for.
+    pub(crate) alternates: Option<Vec<String>>,
+    pub(crate) lacks_namespace: bool,
     /// What ended the reading early.
     pub(crate) fault: Option<String>,
 }
@@ -53,7 +56,14 @@ pub(crate) fn retain(
 impl Sitemap {
     /// `None` for text that is no sitemap at all.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let mut sitemap = Self::default();
+        Self::read(Self::default(), text)
+    }
+
+    pub(crate) fn parse_with_alternates(text: &str) -> Option<Self> {
+        Self::read(Self { alternates: Some(Vec::new()), ..Self::default() }, text)
+    }
+
+    fn read(mut sitemap: Self, text: &str) -> Option<Self> {
         if text.starts_with('<') {
             match sitemap.read_xml(text) {
                 Ok(is_sitemap) => is_sitemap.then_some(())?,
@@ -99,9 +109,20 @@ impl Sitemap {
             };
             path.push(element.local_name().as_ref().to_owned());
             match path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-                ["sitemapindex"] => self.is_index = true,
+                [root @ ("urlset" | "sitemapindex")] => {
+                    let mut values = element
+                        .attributes()
+                        .flatten()
+                        .filter(|it| it.key.as_namespace_binding().is_some());
+                    self.lacks_namespace =
+                        !values.any(|it| it.value.contains("/schemas/sitemap/0."));
+                    self.is_index = root == "sitemapindex";
+                }
+                ["urlset", "url", "link"] if let Some(alternates) = &mut self.alternates => {
+                    alternates.extend(atom_link(&element)?)
+                }
                 ["urlset", "url"] => open = (start, self.entries.len()),
-                ["urlset" | "rss" | "feed"] | [_, "url" | "sitemap" | "channel" | "entry"] => {}
+                ["rss" | "feed"] | [_, "url" | "sitemap" | "channel" | "entry"] => {}
                 ["rss", _, "item"] => {}
                 [_] => return Ok(false),
                 ["urlset" | "sitemapindex", _, "loc"] | ["rss", _, _, "link"] => {
@@ -129,7 +150,7 @@ fn read_text(content: &str) -> Result<String, quick_xml::Error> {
     })
 }
 
-/// The entry's own page, which a link with no `rel` is too (RFC 4287 4.2.7.2).
+/// The target of an alternate link, which one with no `rel` is too (RFC 4287 4.2.7.2).
 fn atom_link(link: &BytesStart<'_>) -> Result<Option<String>, quick_xml::Error> {
     let is_page = link.try_get_attribute("rel")?.is_none_or(|rel| rel.value == "alternate");
     link.try_get_attribute("href")?

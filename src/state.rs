@@ -8,12 +8,23 @@ use std::path::{Path, PathBuf};
 use etcetera::BaseStrategy;
 
 pub(crate) const ACME: &str = "acme";
+pub(crate) const RANGES: &str = "ranges";
 
 /// The first folder that systemd made for the service, else the user's own.
 pub(crate) fn default_folder() -> Option<PathBuf> {
     let given = std::env::var_os("STATE_DIRECTORY").filter(|folders| !folders.is_empty());
     let users = || Some(etcetera::base_strategy::Xdg::new().ok()?.state_dir()?.join("crawlgate"));
     given.and_then(|folders| std::env::split_paths(&folders).next()).or_else(users)
+}
+
+/// The name of what is stored for a URL: all from its host on, with `-` for each sign but a dot.
+pub(crate) fn file_name(url: &url::Url) -> String {
+    let text = &url[url::Position::BeforeHost..url::Position::AfterQuery];
+    let name = text.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
+    match name.len() {
+        ..200 => name,
+        _ => format!("{}-{:x}", &name[..180], xxhash_rust::xxh3::xxh3_64(text.as_bytes())),
+    }
 }
 
 /// `None` if there is no such file.

@@ -137,7 +137,7 @@ pub fn import(lab: &Lab, rounds: Rounds) -> Result<Vec<Row>> {
 
 pub fn audit(lab: &Lab, rounds: Rounds) -> Result<Vec<Row>> {
     let (home, folder) = (lab.folder()?, lab.folder()?);
-    write_site(&home.path().join("site"))?;
+    write_site(&home.path().join("site"), PAGES)?;
     let origin = start_origin(lab, home, include_str!("conf/origin-site.conf"))?;
     let log = origin.folder.path().join("visits.log");
 
@@ -168,8 +168,18 @@ pub fn audit(lab: &Lab, rounds: Rounds) -> Result<Vec<Row>> {
     ])
 }
 
+pub fn audit_folder(lab: &Lab, rounds: Rounds) -> Result<Vec<Row>> {
+    let folder = lab.folder()?;
+    write_site(&folder.path().join("site"), 10 * PAGES)?;
+    let job = Job::ours(lab, &folder, &["audit", "site", "--json"]);
+    let scores = repeat(rounds, &["audit"], |_| job.run())?;
+    let report: Value = serde_json::from_slice(&fs::read(folder.path().join(OUTPUT))?)?;
+    ensure!(report["urls_fetched"] == 10 * PAGES, "it reached {} pages", report["urls_fetched"]);
+    Ok(vec![time_row(&scores, Target::AtMost(10.0)), memory_row(&scores, mib(300))])
+}
+
 /// These runs are long, and steadier than a second of load.
-fn repeat(
+pub fn repeat(
     rounds: Rounds,
     labels: &[&'static str],
     turn: impl FnMut(usize) -> Result<Usage>,
@@ -185,11 +195,11 @@ fn time_row(scores: &Scores<Usage>, target: Target) -> Row {
     Row::absolute(Unit::Seconds, scores.median(|round| round[0].seconds), target).of("time")
 }
 
-fn memory_row(scores: &Scores<Usage>, target: Target) -> Row {
+pub fn memory_row(scores: &Scores<Usage>, target: Target) -> Row {
     Row::absolute(Unit::Bytes, scores.median(|round| round[0].peak), target).of("memory")
 }
 
-fn mib(limit: usize) -> Target {
+pub fn mib(limit: usize) -> Target {
     Target::AtMost((limit * MIB) as f64)
 }
 
@@ -213,7 +223,7 @@ fn huge_robots_txt() -> Result<String> {
 }
 
 /// A sound site of pages of about 4 KiB. Each links to the next and to nine others.
-fn write_site(folder: &Path) -> Result<()> {
+fn write_site(folder: &Path, pages: usize) -> Result<()> {
     let path = |page: usize| match page {
         0 => "index.html".to_owned(),
         _ => format!("page{page}.html"),
@@ -222,10 +232,10 @@ fn write_site(folder: &Path) -> Result<()> {
     let mut random = fastrand::Rng::with_seed(9309);
     fs::create_dir(folder)?;
     fs::write(folder.join("robots.txt"), "User-agent: *\nDisallow: /admin/\n")?;
-    for page in 0..PAGES {
+    for page in 0..pages {
         let mut html = format!("<!doctype html>\n<title>Page {page}</title>\n{text}");
-        let others = (0..9).map(|_| random.usize(1..PAGES));
-        for target in others.chain([page % (PAGES - 1) + 1]) {
+        let others = (0..9).map(|_| random.usize(1..pages));
+        for target in others.chain([page % (pages - 1) + 1]) {
             writeln!(html, "<a href=\"/{}\">Page {target}</a>", path(target))?;
         }
         fs::write(folder.join(path(page)), html)?;

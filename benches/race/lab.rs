@@ -13,7 +13,8 @@ use tempfile::TempDir;
 use crate::process::{proc_field, run};
 
 /// Each program or folder that the race needs, with its Debian package.
-const TOOLS: [(&str, &str); 13] = [
+const TOOLS: [(&str, &str); 14] = [
+    ("goaccess", "goaccess"),
     (crate::site::MANUAL, "python3-doc"),
     ("h2o", "h2o"),
     ("caddy", "caddy"),

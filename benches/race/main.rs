@@ -24,6 +24,7 @@ mod lab;
 mod latency;
 mod layer;
 mod load;
+mod logs;
 mod memory;
 mod policy;
 mod process;

@@ -177,7 +177,7 @@ fn against_itself() -> Table {
         ("scale-rules", "10,000 globs, 100,000 listed paths", scale(Policy::LARGE)),
         ("scale-redirects", "100,000 listed redirects, 1,000 templates", scale(Policy::MOVED)),
         ("scale-sites", "1,000 sites of 10 rules", scale(sites)),
-        ("access-log", "the access log, to a file", logging),
+        ("access-log", "the access log, `verified` and a `limit`", logging),
     ]
 }
 
@@ -228,7 +228,18 @@ fn command_lines() -> Table {
             "first request for 50,000 URLs in 50 MB, half hidden",
             Command(commands::sitemap),
         ),
+        (
+            "report",
+            "a million lines, a third from crawlers: lines a second",
+            Command(crate::logs::speed),
+        ),
+        (
+            "report-unique",
+            "ten million lines, every URL and agent new",
+            Command(crate::logs::memory),
+        ),
         ("audit", "10,000 pages", Command(audit)),
+        ("audit-folder", "a folder of 100,000 pages", Command(commands::audit_folder)),
     ]
 }
 

@@ -80,7 +80,15 @@ impl Config {
         let mut server =
             format!("[server]\nworkers = 1\n{listen} = [\"127.0.0.1:{}\"]\n", self.port);
         if self.program == Program::CrawlgateLogging {
-            server += "access_log = \"access.log\"\n";
+            let others = (0..300)
+                .map(|n| format!(",{{\"ipv4Prefix\":\"66.{}.{}.0/27\"}}", n / 200, n % 200));
+            let ranges = format!(
+                "{{\"prefixes\":[{{\"ipv4Prefix\":\"127.0.0.0/8\"}}{}]}}",
+                others.collect::<String>()
+            );
+            fs::write(folder.join("ranges.json"), ranges)?;
+            server += "access_log = \"access.log\"\ncrawler_ranges.Googlebot = \"ranges.json\"\n\
+                       [[all_sites.limit]]\ncrawlers = \"Googlebot\"\nrate = \"1000000/s\"\n";
         }
         if self.setup.tls {
             let (chain, key) = (&lab.chain, &lab.key);

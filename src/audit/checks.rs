@@ -1,15 +1,15 @@
 //! Finds where a site's robots.txt, sitemaps, headers, meta tags and canonicals disagree.
 
-use http::StatusCode;
 use url::Url;
 
-use super::crawl::{Crawl, End, Landing, MOST_FAILURES, MOST_REDIRECTS};
+use super::crawl::{Crawl, End, Landing, MOST_FAILURES, MOST_REDIRECTS, is_cloudflares};
 use super::fix::Remedy;
+use super::html::Role;
 use super::kind::Kind;
 use super::page::{Channel, LARGEST_PAGE_MIB, Outcome, Page};
 use super::report::Finding;
 use super::robots::Ban;
-use super::sections;
+use super::sections::Section;
 use crate::robots::crawlers::SEARCH_ENGINES;
 use crate::tags::directive::{self, Directive, Flags};
 use crate::tags::header;
@@ -21,16 +21,21 @@ pub(super) enum Hidden {
 }
 
 impl Crawl {
-    pub(super) fn findings(&self) -> Vec<Finding> {
+    pub(super) fn findings(&self, largest: Option<&Section>) -> Vec<Finding> {
         let mut findings = self.robots.findings();
         findings.extend(self.sitemaps.findings.iter().cloned());
         findings.extend(
-            [self.dead_start(), self.home_hidden(), self.incomplete()].into_iter().flatten(),
+            [self.dead_start(), self.home_hidden(), self.incomplete(largest)].into_iter().flatten(),
         );
         findings.extend(self.sitemaps.listed.iter().filter_map(|url| self.listed_page(url)));
-        for (asset, (crawler, page)) in &self.blocked_assets {
+        findings.extend(self.dead_alternates());
+        for (asset, (role, crawler, page)) in &self.blocked_assets {
+            let (kind, what) = match role {
+                Role::Preview => (Kind::BlockedPreview, "a page's preview image"),
+                _ => (Kind::BlockedAsset, "a style or script"),
+            };
             findings.extend(self.robots.ban(crawler, asset).map(|ban| {
-                Finding::new(Kind::BlockedAsset, asset, format!("a style or script is {ban}"))
+                Finding::new(kind, asset, format!("{what} is {ban}"))
                     .detail(format!("used by {page}"))
                     .lifting(ban)
             }));
@@ -41,7 +46,11 @@ impl Crawl {
             if self.robots.bans_all(url) {
                 continue;
             }
-            findings.extend(self.delivery(url, page));
+            findings.extend(
+                [self.delivery(url, page), self.broken_link(url), meta_refresh(url, page)]
+                    .into_iter()
+                    .flatten(),
+            );
             if page.is_success() {
                 findings.extend(self.canonical(url, page));
                 findings.extend(header_meta_conflict(url, page));
@@ -57,7 +66,7 @@ impl Crawl {
         on_site.find_map(|url| Some((url, self.hidden_itself(url)?)))
     }
 
-    fn hidden_itself(&self, url: &Url) -> Option<Hidden> {
+    pub(super) fn hidden_itself(&self, url: &Url) -> Option<Hidden> {
         self.robots.bans(url).next().map(Hidden::Banned).or_else(|| {
             let page = self.pages.get(url).filter(|page| page.is_success())?;
             SEARCH_ENGINES
@@ -86,13 +95,16 @@ impl Crawl {
     }
 
     fn home_hidden(&self) -> Option<Finding> {
-        let (url, hidden) = self.hidden(&self.home)?;
+        let (url, hidden) = self.hidden(&self.home).filter(|_| self.frontier.covers(&self.home))?;
         let cause = format!("the home page {}", hidden.at(url, &self.home));
-        let is_header = matches!(hidden, Hidden::Noindex(_, Channel::Header));
-        Some(
-            Finding::new(Kind::HomeHidden, &self.home, cause)
-                .remedy(Remedy::MustIndex { is_header }),
-        )
+        let remedy = match hidden {
+            // `must_index` lifts a ban only from the page that it names.
+            Hidden::Banned(ban) if *url != self.home => Remedy::Lift(ban),
+            Hidden::Banned(_) => Remedy::MustIndex { is_header: false },
+            Hidden::Noindex(_, Channel::Header) => Remedy::MustIndex { is_header: true },
+            Hidden::Noindex(_, Channel::Meta) => Remedy::None,
+        };
+        Some(Finding::new(Kind::HomeHidden, &self.home, cause).remedy(remedy))
     }
 
     fn listed_page(&self, url: &Url) -> Option<Finding> {
@@ -104,7 +116,7 @@ impl Crawl {
                 Hidden::Banned(ban) => finding(Kind::SitemapBlocked, &hidden).lifting(ban.clone()),
                 Hidden::Noindex(_, Channel::Meta) => finding(Kind::SitemapNoindex, &hidden),
                 Hidden::Noindex(_, Channel::Header) => {
-                    finding(Kind::SitemapNoindex, &hidden).remedy(Remedy::DropOriginTags)
+                    finding(Kind::SitemapNoindex, &hidden).remedy(Remedy::UnlistOrDrop)
                 }
             });
         }
@@ -114,7 +126,7 @@ impl Crawl {
                 Some(finding(Kind::SitemapRedirect, &"redirects").detail(format!("to {to}")))
             }
             Outcome::Refused(_) => Some(finding(Kind::SitemapDead, &page.outcome)),
-            Outcome::Success | Outcome::Failed(_) => None,
+            Outcome::Success | Outcome::Failed(_) => self.listed_copy(url, page),
         }
     }
 
@@ -134,7 +146,7 @@ impl Crawl {
             _ if page.is_failure() => (Kind::FetchFailed, format!("a URL {}", page.outcome), None),
             _ if page.is_cut => {
                 let cause = format!(
-                    "a page is endless or over {LARGEST_PAGE_MIB} MiB, and only that much was read"
+                    "a page is over {LARGEST_PAGE_MIB} MiB, and Googlebot reads no further"
                 );
                 (Kind::OversizedPage, cause, None)
             }
@@ -154,31 +166,18 @@ impl Crawl {
         )
     }
 
-    fn canonical(&self, url: &Url, page: &Page) -> Option<Finding> {
-        // A page that is hidden itself has no place in search to lose.
-        let target = page.canonicals().next().filter(|_| self.hidden_itself(url).is_none())?;
-        let remedy = if page.html_canonicals.is_empty() { Remedy::Canonical } else { Remedy::None };
-        if let Some(other) = page.canonicals().find(|other| *other != target) {
-            let finding =
-                Finding::new(Kind::CanonicalConflict, url, "a page names several canonicals");
-            return Some(finding.detail(format!("{target} and {other}")).remedy(remedy));
-        }
-        // A canonical on another host was never fetched, and is not under this robots.txt.
-        let named = &self.pages.get(target).filter(|_| target != url)?.outcome;
-        // No answer, or a 429, says more about this crawl than about the page.
-        if matches!(named, Outcome::Failed(_) | Outcome::Refused(StatusCode::TOO_MANY_REQUESTS)) {
+    fn broken_link(&self, url: &Url) -> Option<Finding> {
+        let holders = self.frontier.holders(url);
+        let is_missing = || matches!(self.landing(url), Landing::Page(_, it) if matches!(it.status.as_u16(), 404 | 410));
+        if holders.is_empty() || is_cloudflares(url) || !is_missing() {
             return None;
         }
-        let hidden = self.hidden(target).map(|(at, hidden)| hidden.at(at, target));
-        let cause = format!("a page's canonical {}", self.dead_end(target).or(hidden)?);
-        Some(
-            Finding::new(Kind::DeadCanonical, url, cause)
-                .detail(format!("names {target}"))
-                .remedy(remedy),
-        )
+        let finding =
+            Finding::new(Kind::BrokenLink, url, format!("a linked URL {}", self.dead_end(url)?));
+        Some(finding.holders(holders))
     }
 
-    fn incomplete(&self) -> Option<Finding> {
+    fn incomplete(&self, largest: Option<&Section>) -> Option<Finding> {
         let left_over = self.frontier.left_over();
         let cause = match self.end {
             End::Interrupted => "the crawl was interrupted".to_owned(),
@@ -195,8 +194,7 @@ impl Crawl {
             End::Done => return None,
         };
         let finding = Finding::new(Kind::CrawlIncomplete, left_over.unwrap_or(&self.start), cause);
-        let largest = sections::of(self).into_iter().next().filter(|_| left_over.is_some());
-        Some(match largest {
+        Some(match largest.filter(|_| left_over.is_some()) {
             Some(it) => finding.detail(format!(
                 "not fetched; {} of those that were are in {}",
                 it.total(),
@@ -205,6 +203,14 @@ impl Crawl {
             None => finding,
         })
     }
+}
+
+fn meta_refresh(url: &Url, page: &Page) -> Option<Finding> {
+    let Outcome::Redirect(to) = &page.outcome else { return None };
+    let finding = || Finding::new(Kind::MetaRefresh, url, "a page redirects by a meta refresh");
+    page.status
+        .is_success()
+        .then(|| finding().detail(format!("to {to}")).remedy(Remedy::Redirect(to.clone())))
 }
 
 fn header_meta_conflict(url: &Url, page: &Page) -> Option<Finding> {
@@ -237,6 +243,11 @@ fn invalid_directives(url: &Url, page: &Page) -> impl Iterator<Item = Finding> {
         let mistake = Directive::parse(text).err().filter(|_| !directive::is_foreign(text))?;
         let finding = Finding::new(Kind::InvalidDirective, url, format!("in {channel}: {mistake}"));
         let meant = mistake.meant.filter(|meant| Directive::parse(meant).is_ok());
+        // It does no harm beside the directive that was meant.
+        let mut sent = page.header.0.iter().flat_map(|line| header::items(line));
+        if sent.any(|(_, it)| meant.as_ref().is_some_and(|meant| meant.eq_ignore_ascii_case(it))) {
+            return None;
+        }
         Some(finding.remedy(meant.map_or(Remedy::None, Remedy::Directive)))
     });
     findings.take(MOST_A_PAGE)

@@ -1,15 +1,17 @@
 //! Polite, bounded requests to one host.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::time::Duration;
 
-use http::header::{ACCEPT, ACCEPT_ENCODING, HOST, LOCATION, USER_AGENT};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, HOST, LOCATION, USER_AGENT};
 use http::{HeaderMap, Request, StatusCode};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use tokio::time::{Instant, sleep_until, timeout};
 use url::{Position, Url};
 
+use super::local::Local;
 use crate::config::settings::Timeouts;
 use crate::fetch::{Body, Endpoint, Failure, Pool, Sender, Upload, tls_to_origins};
 use crate::message::gzip::unpack;
@@ -46,11 +48,15 @@ pub(crate) enum FetchError {
 pub(crate) struct Client {
     /// Sent as Host in place of the URL's.
     pub(crate) host: Option<String>,
-    /// The given origin and, on the usual ports, the same host under the other scheme.
-    origins: Vec<(Url, Pool)>,
+    origins: Vec<(Rc<Server>, Url)>,
     timeouts: Timeouts,
     /// After a 429 or 503, every request waits.
     not_before: Cell<Instant>,
+}
+
+enum Server {
+    Remote(Pool),
+    Local(Local),
 }
 
 /// A response whose body has not been read.
@@ -64,29 +70,72 @@ pub(super) struct Content {
     pub(super) bytes: Vec<u8>,
     /// There was more than the limit.
     pub(super) is_cut: bool,
+    /// The file is gzipped twice, beside any Content-Encoding.
+    pub(super) is_packed_twice: bool,
 }
 
 impl Client {
     pub(crate) fn new(site: &Url) -> Result<Self, rustls::Error> {
-        let mut twin = site.clone();
-        let other_scheme = if site.scheme() == "https" { "http" } else { "https" };
-        let has_twin = site.port().is_none() && twin.set_scheme(other_scheme).is_ok();
-        let mut origins = Vec::new();
-        for url in std::iter::once(site.clone()).chain(has_twin.then_some(twin)) {
+        let pool = |url: &Url| {
             let tls = (url.scheme() == "https").then(|| tls_to_origins(Vec::new())).transpose()?;
-            let pool = Pool::new(Endpoint::new(&url, tls), 1, None);
-            origins.push((url, pool));
+            Ok::<_, rustls::Error>(
+                Server::Remote(Pool::new(Endpoint::new(url, tls), 1, None)).into(),
+            )
+        };
+        Ok(Self::of(
+            spellings(site)
+                .map(|url| Ok((pool(&url)?, url)))
+                .collect::<Result<_, rustls::Error>>()?,
+        ))
+    }
+
+    /// For a copy of `site` that runs at `address`. It may speak plain HTTP though the site does not.
+    pub(crate) async fn connecting_to(address: &Url, site: &Url) -> Result<Self, rustls::Error> {
+        let at = |tls| {
+            let pool = Pool::new(Endpoint::new(address, tls).named(site), 1, None);
+            Self::at(Server::Remote(pool).into(), site)
+        };
+        if site.scheme() == "https" {
+            let client = at(Some(tls_to_origins(Vec::new())?));
+            match client.get(&super::crawl::on_host_of(site, "/robots.txt")).await {
+                Err(FetchError::Failed(failure)) if !failure.is_about_certificate() => {}
+                _ => return Ok(client),
+            }
         }
-        Ok(Self {
+        Ok(at(None))
+    }
+
+    /// For a folder. Its site is the one at `url`, else the one that its sitemap lists, else `host`.
+    pub(crate) async fn local(local: Local, url: Option<Url>, host: &Url) -> (Self, Url) {
+        let server = Rc::new(Server::Local(local));
+        let site = match url {
+            Some(url) => url,
+            None => super::sitemap::listed_site(&Self::at(Rc::clone(&server), host), host)
+                .await
+                .unwrap_or(host.clone()),
+        };
+        (Self::at(server, &site), super::crawl::on_host_of(&site, "/"))
+    }
+
+    fn at(server: Rc<Server>, site: &Url) -> Self {
+        Self::of(spellings(site).map(|url| (Rc::clone(&server), url)).collect())
+    }
+
+    fn of(origins: Vec<(Rc<Server>, Url)>) -> Self {
+        Self {
             host: None,
             origins,
             timeouts: Timeouts::default(),
             not_before: Instant::now().into(),
-        })
+        }
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        self.origins.iter().any(|(server, _)| matches!(**server, Server::Local(_)))
     }
 
     pub(super) fn is_on_site(&self, url: &Url) -> bool {
-        self.pool(url).is_some()
+        self.server(url).is_some()
     }
 
     /// Follows redirects on this host, and gives the last URL with its answer.
@@ -103,7 +152,7 @@ impl Client {
 
     /// The only place that sends a request, so none goes to another host.
     pub(super) async fn get(&self, url: &Url) -> Result<Answer, FetchError> {
-        let pool = self.pool(url).ok_or_else(|| FetchError::Elsewhere(url.clone().into()))?;
+        let server = self.server(url).ok_or_else(|| FetchError::Elsewhere(url.clone().into()))?;
         let request = Request::get(target(url))
             .header(
                 HOST,
@@ -113,6 +162,12 @@ impl Client {
             .header(ACCEPT, "*/*")
             .header(ACCEPT_ENCODING, "gzip");
         let (head, ()) = request.body(())?.into_parts();
+        let pool = match server {
+            Server::Remote(pool) => pool,
+            Server::Local(local) => {
+                return Ok(local.get(head, url.scheme() == "https").await?.into());
+            }
+        };
         let mut pauses = PAUSES.into_iter();
         loop {
             while self.not_before.get() > Instant::now() {
@@ -121,8 +176,7 @@ impl Client {
             let sender =
                 Sender { worker: 0, timeouts: &self.timeouts, turn: None, first_read: usize::MAX };
             let sent = timeout(PATIENCE, pool.send(&head, Upload::default(), sender)).await;
-            let (parts, body) = sent.map_err(|_| FetchError::TooSlow(PATIENCE))??.into_parts();
-            let answer = Answer { status: parts.status, fields: parts.headers, body };
+            let answer = Answer::from(sent.map_err(|_| FetchError::TooSlow(PATIENCE))??);
             let Some(pause) = pauses.next().filter(|_| is_busy(answer.status)) else {
                 return Ok(answer);
             };
@@ -135,11 +189,26 @@ impl Client {
         }
     }
 
-    fn pool(&self, url: &Url) -> Option<&Pool> {
+    fn server(&self, url: &Url) -> Option<&Server> {
         let is_same = |own: &Url| {
             (own.scheme(), own.host_str(), own.port()) == (url.scheme(), url.host_str(), url.port())
         };
-        self.origins.iter().find(|(own, _)| is_same(own)).map(|(_, pool)| pool)
+        self.origins.iter().find(|(_, own)| is_same(own)).map(|(server, _)| &**server)
+    }
+}
+
+/// A site and, on the usual ports, the same host under the other scheme.
+fn spellings(site: &Url) -> impl Iterator<Item = Url> + use<> {
+    let mut twin = site.clone();
+    let other_scheme = if site.scheme() == "https" { "http" } else { "https" };
+    let has_twin = site.port().is_none() && twin.set_scheme(other_scheme).is_ok();
+    std::iter::once(site.clone()).chain(has_twin.then_some(twin))
+}
+
+impl From<http::Response<Body>> for Answer {
+    fn from(response: http::Response<Body>) -> Self {
+        let (parts, body) = response.into_parts();
+        Self { status: parts.status, fields: parts.headers, body }
     }
 }
 
@@ -168,12 +237,14 @@ impl Answer {
         timeout(patience, reading).await.map_err(|_| FetchError::TooSlow(patience))??;
         let mut is_cut = bytes.len() > limit;
         let packed = std::mem::take(&mut bytes);
-        if let Some(error) = unpack(&packed, limit + 1, &mut bytes).err().filter(|_| !is_cut) {
-            return Err(FetchError::Damaged(error));
-        }
+        let layers = match unpack(&packed, limit + 1, &mut bytes) {
+            Err(error) if !is_cut => return Err(FetchError::Damaged(error)),
+            layers => layers.unwrap_or(0) + usize::from(bytes.starts_with(b"\x1f\x8b")),
+        };
         is_cut |= bytes.len() > limit;
         bytes.truncate(limit);
-        Ok(Content { bytes, is_cut })
+        let is_packed_twice = layers > 1 + usize::from(self.fields.contains_key(CONTENT_ENCODING));
+        Ok(Content { bytes, is_cut, is_packed_twice })
     }
 
     pub(super) async fn discard(self) {

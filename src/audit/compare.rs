@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use http::header::LINK;
+use http::header::{CONTENT_TYPE, LINK};
 use http::{HeaderMap, HeaderName, StatusCode};
 use url::Url;
 
@@ -63,7 +63,7 @@ impl<'a> Expected<'a> {
     }
 
     /// The site is judged under its own host name, so that a local copy can be audited.
-    fn verdict(self, target: &str, crawler: &str) -> Verdict<'a> {
+    pub(super) fn verdict(self, target: &str, crawler: &str) -> Verdict<'a> {
         let (Checked { policy, folders, .. }, address) =
             (self.checked, Address::path(target.to_owned()));
         policy.judge(&policy.visit(&address, self.site, folders[self.site].as_ref(), crawler), None)
@@ -77,17 +77,30 @@ impl<'a> Expected<'a> {
         &self.checked.policy.sites[self.site].name
     }
 
+    pub(super) fn keeps_robots_by_default(self) -> bool {
+        let table = self.checked.document.file.site.values().nth(self.site.into());
+        self.checked.policy.sites[self.site].keeps_robots
+            && table.is_some_and(|it| it.origin_robots.is_none())
+    }
+
     /// Whether the policy itself keeps the home page out of search, as a preview site's does.
     pub(super) fn hides_home(self) -> bool {
+        let own = self.checked.policy.sites[self.site].robots.as_ref();
         let is_hidden = |crawler| {
-            !matches!(self.verdict("/", crawler).indexing(), Indexing::Allowed | Indexing::Redirect)
+            let verdict = self.verdict("/", crawler);
+            own.is_some_and(|it| it.file.ban(crawler, "/").is_some())
+                || verdict.noindex_rule.is_some()
+                || verdict.indexing() == Indexing::Gone
         };
         SEARCH_ENGINES.into_iter().any(is_hidden)
     }
 
     /// Whether `even_if_blocked` has accepted that this URL's noindex is behind a ban.
     pub(super) fn accepts_blocked(self, url: &Url, page: &Page) -> bool {
-        let (_, applied, _) = self.edit(url, page);
+        let (decision, mut fields) =
+            (self.verdict(client::target(url), "").decision, page.fields.clone());
+        fields.extend(page.content_type.parse().map(|it| (CONTENT_TYPE, it)));
+        let applied = decision.edit(page.status, &mut fields);
         applied.iter().any(|rule| self.checked.outline.rules[rule.id].even_if_blocked)
     }
 
@@ -95,6 +108,9 @@ impl<'a> Expected<'a> {
         let mut findings = Vec::new();
         for target in self.must_index() {
             let url = on_host_of(&crawl.start, target);
+            if !crawl.frontier.covers(&url) {
+                continue;
+            }
             let dead = crawl.dead_end(&url).map(|end| format!("a `must_index` page {end}"));
             findings.extend(dead.map(|cause| mismatch(&url, cause)));
             findings.extend(crawl.hidden(&url).map(|(at, hidden)| {
@@ -103,6 +119,9 @@ impl<'a> Expected<'a> {
                 let is_header = matches!(hidden, Hidden::Noindex(_, Channel::Header));
                 finding.remedy(if is_header { Remedy::DropOriginTags } else { Remedy::None })
             }));
+        }
+        if crawl.is_folder {
+            return findings;
         }
         let is_known = crawl.has_robots && !matches!(crawl.robots.served, Served::Unreachable(_));
         // A file that has been joined with the policy is not changed by joining it again.

@@ -1,6 +1,7 @@
 //! The crawl: robots.txt, then sitemaps, then pages, four at a time.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use foldhash::HashSet;
 use futures_util::StreamExt;
@@ -16,6 +17,9 @@ use super::robots::{LiveRobots, Served};
 use super::sitemap::Sitemaps;
 use crate::robots::crawlers::SEARCH_ENGINES;
 
+/// Those that show a page's preview image.
+pub(super) const PREVIEWERS: [&str; 4] =
+    ["Twitterbot", "facebookexternalhit", "LinkedInBot", "Googlebot"];
 const AT_ONCE: usize = 4;
 /// Googlebot gives a page up after this many.
 pub(super) const MOST_REDIRECTS: usize = 10;
@@ -23,12 +27,8 @@ pub(super) const MOST_REDIRECTS: usize = 10;
 pub(super) const MOST_FAILURES: usize = 12;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum StartError {
-    #[error("cannot set up TLS: {0}")]
-    Tls(#[from] rustls::Error),
-    #[error("{0} {1}")]
-    Unreachable(Box<Url>, String),
-}
+#[error("{0} {1}")]
+pub(crate) struct Unreachable(Box<Url>, String);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum End {
@@ -50,12 +50,16 @@ pub(crate) struct Crawl {
     pub(super) pages: BTreeMap<Url, Page>,
     /// The styles, scripts and images among `pages`.
     pub(super) embedded: HashSet<Url>,
-    /// Each banned style or script, with a search engine and a page that it cannot render.
-    pub(super) blocked_assets: BTreeMap<Url, (&'static str, Url)>,
+    /// Each banned style, script or preview image, with a crawler and a page that it is missing from.
+    pub(super) blocked_assets: BTreeMap<Url, (Role, &'static str, Url)>,
+    /// Each hreflang alternate, with the first page or sitemap that names it.
+    pub(super) alternates: BTreeMap<Url, Rc<str>>,
     /// The targets of redirects that leave the host.
     pub(super) elsewhere: HashSet<Url>,
     pub(super) frontier: Frontier,
     pub(super) end: End,
+    /// It is served in process, so by its policy for certain.
+    pub(super) is_folder: bool,
     keeps_fields: bool,
 }
 
@@ -68,15 +72,26 @@ pub(super) enum Landing<'a> {
 }
 
 impl Crawl {
-    pub(crate) fn new(start: &Url, max_urls: usize, expected: Option<Expected<'_>>) -> Self {
+    /// With `under`, the crawl keeps to that folder, and starts there unless `start` is in it.
+    pub(crate) fn new(
+        client: &Client,
+        start: &Url,
+        under: Option<&str>,
+        max_urls: usize,
+        expected: Option<Expected<'_>>,
+    ) -> Self {
         let wanted = expected.map(Expected::wanted).unwrap_or_default();
         let at = |target: &str| on_host_of(start, target);
-        let mut frontier = Frontier::new(max_urls);
+        let top = at(&format!("{}/", under.unwrap_or_default().trim_end_matches('/')));
+        let mut frontier = Frontier::new(max_urls, top.path());
+        let start = if frontier.covers(start) { start } else { &top };
         for url in [start.clone(), at("/")].into_iter().chain(wanted.iter().map(|it| at(it))) {
-            frontier.add(url, Source::Needed(0));
+            frontier.add(url, Source::Needed(0), None);
         }
         Self {
             start: start.clone(),
+            alternates: BTreeMap::new(),
+            is_folder: client.is_local(),
             home: at("/"),
             robots: LiveRobots::new(at("/robots.txt"), Served::Absent),
             has_robots: false,
@@ -87,35 +102,38 @@ impl Crawl {
             elsewhere: HashSet::default(),
             frontier,
             end: End::Interrupted,
-            keeps_fields: expected.is_some(),
+            keeps_fields: expected.is_some() && !client.is_local(),
         }
     }
 
     /// Dropping the future stops the crawl and keeps what it has. `progress` is told how many URLs
     /// are done, and of how many.
-    pub(crate) async fn run(&mut self, progress: impl Fn(usize, usize)) -> Result<(), StartError> {
-        let client = Client::new(&self.start)?;
+    pub(crate) async fn run(
+        &mut self,
+        client: &Client,
+        progress: impl Fn(usize, usize),
+    ) -> Result<(), Unreachable> {
         let url = self.robots.url.clone();
-        let served = Served::fetch(&client, &url).await;
+        let served = Served::fetch(client, &url).await;
         (self.robots, self.has_robots) = (LiveRobots::new(url, served), true);
         // The start goes first and alone, so that a site that is down costs no more waiting.
         if let Some((url, source)) = self.frontier.take() {
-            let (url, source, page, references) = visit(&client, url, source).await;
+            let (url, source, page, references) = visit(client, url, source).await;
             if matches!(self.robots.served, Served::Unreachable(_))
                 && matches!(page.outcome, Outcome::Failed(_))
             {
-                return Err(StartError::Unreachable(url.into(), page.outcome.to_string()));
+                return Err(Unreachable(url.into(), page.outcome.to_string()));
             }
-            self.record(&client, url, source, page, references);
+            self.record(client, url, source, page, references);
         }
-        self.sitemaps.read(&client, &self.robots, &mut self.frontier).await;
+        self.sitemaps.read(client, &self.robots, &mut self.frontier, &mut self.alternates).await;
         let mut visits = FuturesUnordered::new();
         let mut failures = 0;
         while failures < MOST_FAILURES {
             while visits.len() < AT_ONCE
                 && let Some((url, source)) = self.frontier.take()
             {
-                visits.push(visit(&client, url, source));
+                visits.push(visit(client, url, source));
             }
             progress(self.pages.len(), self.frontier.expected());
             let Some((url, source, page, references)) = visits.next().await else {
@@ -123,7 +141,7 @@ impl Crawl {
                 return Ok(());
             };
             failures = if is_unwell(&page) { failures + 1 } else { 0 };
-            self.record(&client, url, source, page, references);
+            self.record(client, url, source, page, references);
             // A fast site never makes this task wait, and Ctrl-C is noticed only when it does.
             tokio::task::coop::consume_budget().await;
         }
@@ -150,20 +168,28 @@ impl Crawl {
                     self.elsewhere.insert(to.clone());
                 }
                 Outcome::Redirect(to) if hops < MOST_REDIRECTS => {
-                    self.frontier.add(to.clone(), Source::Needed(hops + 1));
+                    self.frontier.add(to.clone(), Source::Needed(hops + 1), None);
                 }
                 _ => {}
             }
             for canonical in page.canonicals().filter(|it| client.is_on_site(it)) {
-                self.frontier.add(canonical.clone(), Source::Needed(0));
+                self.frontier.add(canonical.clone(), Source::Needed(0), None);
             }
-            let found = references.iter().flat_map(References::urls);
+            let (found, holder) =
+                (references.iter().flat_map(References::urls), url.as_str().into());
             for (role, found) in found.filter(|(_, found)| client.is_on_site(found)) {
-                if role == Role::Asset {
-                    self.note_if_blocked(&found, &url, &page);
+                self.note_if_blocked(role, &found, &url, &page);
+                match role {
+                    Role::Link => self.frontier.add(found, Source::Linked, Some(&holder)),
+                    Role::Asset | Role::Image => self.frontier.add(found, Source::Embedded, None),
+                    // A hidden page's translations are often hidden with it.
+                    Role::Alternate
+                        if SEARCH_ENGINES.iter().all(|it| page.noindex_in(it).is_none()) =>
+                    {
+                        note_alternate(&mut self.alternates, &mut self.frontier, found, &holder)
+                    }
+                    Role::Alternate | Role::Preview => {}
                 }
-                let source = if role == Role::Link { Source::Linked } else { Source::Embedded };
-                self.frontier.add(found, source);
             }
         }
         if source == Source::Embedded {
@@ -172,9 +198,13 @@ impl Crawl {
         self.pages.insert(url, page);
     }
 
-    fn note_if_blocked(&mut self, asset: &Url, url: &Url, page: &Page) {
-        // Cloudflare puts its own scripts there, and asks sites to ban them.
-        if asset.path().starts_with("/cdn-cgi/")
+    fn note_if_blocked(&mut self, role: Role, asset: &Url, url: &Url, page: &Page) {
+        let crawlers: &[_] = match role {
+            Role::Asset => &SEARCH_ENGINES,
+            Role::Preview => &PREVIEWERS,
+            _ => return,
+        };
+        if is_cloudflares(asset)
             || self.blocked_assets.len() >= self.frontier.limit
             || self.blocked_assets.contains_key(asset)
         {
@@ -185,8 +215,8 @@ impl Crawl {
                 && self.robots.ban(crawler, url).is_none()
                 && page.noindex_in(crawler).is_none()
         };
-        if let Some(crawler) = SEARCH_ENGINES.into_iter().find(is_hindered) {
-            self.blocked_assets.insert(asset.clone(), (crawler, url.clone()));
+        if let Some(crawler) = crawlers.iter().copied().find(is_hindered) {
+            self.blocked_assets.insert(asset.clone(), (role, crawler, url.clone()));
         }
     }
 
@@ -208,6 +238,23 @@ impl Crawl {
             None => Landing::NotFetched,
         }
     }
+}
+
+pub(super) fn note_alternate(
+    all: &mut BTreeMap<Url, Rc<str>>,
+    frontier: &mut Frontier,
+    url: Url,
+    named_by: &Rc<str>,
+) {
+    if all.len() < frontier.limit && !all.contains_key(&url) {
+        all.insert(url.clone(), Rc::clone(named_by));
+        frontier.add(url, Source::Linked, None);
+    }
+}
+
+/// Cloudflare puts scripts and links of its own there, and asks sites to ban them.
+pub(super) fn is_cloudflares(url: &Url) -> bool {
+    url.path().starts_with("/cdn-cgi/")
 }
 
 /// A path and query on the same host, even one that starts with `//`.

@@ -2,91 +2,146 @@
 
 use url::Url;
 
-use super::client;
+use super::report::Finding;
 use super::robots::Ban;
+use super::{Expected, client};
 use crate::import::write::{list, string};
 use crate::pattern::path::CleanPath;
+use crate::robots::crawlers::SEARCH_ENGINES;
 use crate::robots::pattern::Pattern;
+
+/// One cause's lines cover no more URLs than this.
+const MOST_COVERED: usize = 20;
+const DROP: &str = "origin_tags = \"drop\"";
+const FILTER: &str = "filter_sitemaps = true";
 
 /// What a policy can do about a finding.
 #[derive(Debug, Clone, Default)]
 pub(super) enum Remedy {
-    /// The fault is in the site's own files.
+    /// The fault is in the site's own files, or in an entry that has to change.
     #[default]
     None,
     Lift(Ban),
     DropOriginTags,
+    /// For a listed page whose X-Robots-Tag hides it. Only a policy can say who sends that.
+    UnlistOrDrop,
+    Unlist,
     MustIndex {
         is_header: bool,
     },
     /// The one that was meant.
     Directive(String),
-    Canonical,
+    /// With none, the page itself.
+    Canonical(Option<Url>),
+    Redirect(Url),
     ServeRobots,
 }
 
-impl Remedy {
-    /// The lines for the site named `site`, covering `urls`.
-    pub(super) fn lines(&self, site: &str, urls: &[&Url]) -> Option<String> {
-        const DROP: &str = "origin_tags = \"drop\"";
-        let is_bare = site.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it));
-        let site = format!(
-            "site.{}",
-            if is_bare { site.into() } else { toml::Value::from(site).to_string() }
-        );
-        let paths = || urls.iter().map(|url| CleanPath::new(url.path()).encoded());
-        let mut lines = match self {
-            Self::None => return None,
-            Self::Lift(ban) => lift(&site, ban, urls),
-            Self::DropOriginTags => vec![format!("[{site}]"), DROP.to_owned()],
-            Self::MustIndex { is_header } => vec![
-                format!("[{site}]"),
-                list("must_index", &["/".to_owned()]),
-                if *is_header { DROP.to_owned() } else { String::new() },
-            ],
-            Self::Directive(meant) => {
-                // A glob that ends in a slash would be the whole folder.
-                let globs: Vec<_> = paths()
-                    .map(|it| if it.ends_with('/') { it + "$" } else { it.replace('$', "%24") })
-                    .collect();
-                vec![format!("[[{site}.tag]]"), list("paths", &globs), string("directives", meant)]
-            }
-            Self::Canonical => {
-                let (url, path) = urls.first().zip(paths().next())?;
-                let own = format!("{}{path}", url.origin().ascii_serialization());
-                let to = string("to", &own) + "  # or the page that it is a copy of";
-                vec![format!("[[{site}.canonical]]"), string("from", &path), to]
-            }
-            Self::ServeRobots => {
-                vec![
-                    format!("[{site}]"),
-                    "origin_robots = \"drop\"  # the site's own cannot be used".to_owned(),
-                    format!("[[{site}.robots]]"),
-                    "# Its `disallow` takes the bans, if any.".to_owned(),
-                ]
-            }
+impl Finding {
+    /// Where the policy is known, a remedy is fitted to it: no line undoes the policy's own rule.
+    pub(super) fn fitted_to(mut self, expected: Expected<'_>) -> Self {
+        let decision = || expected.verdict(client::target(&self.url), SEARCH_ENGINES[0]).decision;
+        let is_own_noindex = || {
+            let hides = |crawler| {
+                expected.verdict(client::target(&self.url), crawler).noindex_rule.is_some()
+            };
+            SEARCH_ENGINES.into_iter().any(hides)
         };
-        lines.retain(|line| !line.is_empty());
-        Some(lines.join("\n"))
+        self.remedy = match &self.remedy {
+            Remedy::UnlistOrDrop if is_own_noindex() => {
+                self.cause += ", by the policy's own rule";
+                Remedy::Unlist
+            }
+            Remedy::UnlistOrDrop => Remedy::DropOriginTags,
+            Remedy::DropOriginTags if is_own_noindex() => {
+                self.cause += ", by the policy's own rule";
+                Remedy::None
+            }
+            Remedy::Canonical(_) if decision().canonical.is_some() => Remedy::None,
+            _ => return self,
+        };
+        self
     }
 }
 
+/// The lines for findings that have one cause.
+pub(super) fn lines(findings: &[Finding], expected: Option<Expected<'_>>) -> Option<String> {
+    let name = expected.map_or("main", Expected::name);
+    let is_bare = name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it));
+    let site =
+        format!("site.{}", if is_bare { name.into() } else { toml::Value::from(name).to_string() });
+    let findings = &findings[..findings.len().min(MOST_COVERED)];
+    let keys = |keys: &[&str]| [&[&*format!("[{site}]")], keys].concat().join("\n");
+    let path = |finding: &Finding| CleanPath::new(finding.url.path()).encoded();
+    // An entry for each URL that has no query, which `from` cannot tell apart.
+    let each = |kind: &str, to: &dyn Fn(&Finding) -> Option<String>| {
+        let entry = |it: &Finding| {
+            Some(format!("[[{site}.{kind}]]\n{}\n{}", string("from", &path(it)), to(it)?))
+        };
+        findings
+            .iter()
+            .filter(|it| it.url.query().is_none())
+            .filter_map(entry)
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    let lines = match &findings[0].remedy {
+        Remedy::None => return None,
+        Remedy::Lift(ban) => lift(&site, ban, findings, expected),
+        Remedy::DropOriginTags => keys(&[DROP]),
+        Remedy::Unlist => keys(&[FILTER]),
+        Remedy::UnlistOrDrop => keys(&[
+            &format!("{DROP}  # if the origin sends the noindex, and these pages should be found"),
+            &format!("{FILTER}  # if a tag entry sends it"),
+        ]),
+        Remedy::MustIndex { is_header } => {
+            keys(&["must_index = [\"/\"]", DROP][..1 + usize::from(*is_header)])
+        }
+        Remedy::Directive(meant) => {
+            // A glob that ends in a slash would be the whole folder.
+            let glob =
+                |it: String| if it.ends_with('/') { it + "$" } else { it.replace('$', "%24") };
+            let globs: Vec<_> = findings.iter().map(path).map(glob).collect();
+            format!("[[{site}.tag]]\n{}\n{}", list("paths", &globs), string("directives", meant))
+        }
+        Remedy::Canonical(_) => each("canonical", &|finding| match &finding.remedy {
+            Remedy::Canonical(Some(to)) => Some(string("to", to.as_str())),
+            Remedy::Canonical(None) => {
+                Some(string("to", finding.url.as_str()) + "  # or the page that it is a copy of")
+            }
+            _ => None,
+        }),
+        Remedy::Redirect(_) => each("redirect", &|finding| {
+            let Remedy::Redirect(to) = &finding.remedy else { return None };
+            Some(string(
+                "to",
+                if to.origin() == finding.url.origin() { client::target(to) } else { to.as_str() },
+            ))
+        }),
+        Remedy::ServeRobots => keys(&[
+            "origin_robots = \"drop\"  # the site's own cannot be used",
+            &format!("[[{site}.robots]]"),
+            "# Its `disallow` takes the bans, if any.",
+        ]),
+    };
+    Some(lines).filter(|it| !it.is_empty())
+}
+
 /// Allows for just these URLs, where each would win and still leave the ban something to ban.
-fn lift(site: &str, ban: &Ban, urls: &[&Url]) -> Vec<String> {
-    let allows: Vec<_> = urls.iter().map(|url| format!("{}$", client::target(url))).collect();
+fn lift(site: &str, ban: &Ban, findings: &[Finding], expected: Option<Expected<'_>>) -> String {
+    let allows: Vec<_> =
+        findings.iter().map(|it| format!("{}$", client::target(&it.url))).collect();
     let wins = |allow: &String| {
         allow.len() >= ban.pattern.len() && *allow != ban.pattern && Pattern::parse(allow).is_ok()
     };
-    let crawlers = if ban.group == "*" { String::new() } else { string("crawlers", &ban.group) };
-    let keep = [format!("[{site}]"), "origin_robots = \"keep\"".to_owned()];
-    match allows.iter().all(wins) {
-        true => keep
-            .into_iter()
-            .chain([format!("[[{site}.robots]]"), crawlers, list("allow", &allows)])
-            .collect(),
-        false => vec![format!(
-            "# Take {} out of robots.txt, or out of the policy's `disallow`.",
-            toml::Value::from(ban.pattern.as_str())
-        )],
+    if !allows.iter().all(wins) {
+        let pattern = toml::Value::from(ban.pattern.as_str());
+        return format!("# Take {pattern} out of robots.txt, or out of the policy's `disallow`.");
     }
+    // Unless the site says otherwise, its first entry for `*` would drop its own file.
+    let keep = expected.is_none_or(|it| ban.group == "*" && it.keeps_robots_by_default());
+    let keep = keep.then(|| format!("[{site}]\norigin_robots = \"keep\""));
+    let crawlers = (ban.group != "*").then(|| string("crawlers", &ban.group));
+    let lines = [keep, Some(format!("[[{site}.robots]]")), crawlers, Some(list("allow", &allows))];
+    lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }

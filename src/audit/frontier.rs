@@ -1,9 +1,13 @@
 //! The URLs that wait to be fetched. It holds no more of each kind than could ever be.
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 use url::Url;
+
+/// Of the pages that link to one URL, so many are remembered.
+const MOST_HOLDERS: usize = 10;
 
 /// How a URL was found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,12 +24,20 @@ pub(super) enum Source {
 pub(super) struct Frontier {
     /// The most URLs that it hands out.
     pub(super) limit: usize,
+    /// The folder that the crawl keeps to, with no final slash.
+    under: String,
     queues: [VecDeque<(Url, Source)>; 4],
-    /// The first queue that each URL is in, or `None` once it has been handed out.
-    places: HashMap<Url, Option<usize>>,
+    places: HashMap<Box<str>, Place>,
     taken: usize,
     /// A URL that there was no room for.
     dropped: Option<Url>,
+}
+
+#[derive(Debug)]
+struct Place {
+    /// The first queue that it is in, or `None` once it has been handed out.
+    queue: Option<usize>,
+    holders: Vec<Rc<str>>,
 }
 
 impl Source {
@@ -40,24 +52,45 @@ impl Source {
 }
 
 impl Frontier {
-    pub(super) fn new(limit: usize) -> Self {
-        let (queues, places) = Default::default();
-        Self { limit, queues, places, taken: 0, dropped: None }
+    pub(super) fn new(limit: usize, under: &str) -> Self {
+        let ((queues, places), under) =
+            (Default::default(), under.trim_end_matches('/').to_owned());
+        Self { limit, under, queues, places, taken: 0, dropped: None }
     }
 
-    /// A URL that already waits can still move forward.
-    pub(super) fn add(&mut self, url: Url, source: Source) {
-        let queue = source.queue();
-        match self.places.get(&url) {
-            Some(place) if place.is_none_or(|place| place <= queue) => {}
-            place if self.queues[queue].len() >= self.limit => {
-                self.dropped = self.dropped.take().or(place.is_none().then_some(url));
-            }
-            _ => {
-                self.places.insert(url.clone(), Some(queue));
-                self.queues[queue].push_back((url, source));
-            }
+    pub(super) fn covers(&self, url: &Url) -> bool {
+        url.path()
+            .strip_prefix(&self.under)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+
+    /// A URL that already waits can still move forward. `holder` is a page that links to it.
+    pub(super) fn add(&mut self, url: Url, source: Source, holder: Option<&Rc<str>>) {
+        let (queue, is_covered) = (source.queue(), self.covers(&url));
+        let has_room = self.queues[queue].len() < self.limit;
+        let place = match self.places.get_mut(url.as_str()) {
+            Some(place) => place,
+            None if !is_covered => return,
+            None if !has_room => return self.dropped = self.dropped.take().or(Some(url)),
+            None => self
+                .places
+                .entry(url.as_str().into())
+                .or_insert(Place { queue: Some(usize::MAX), holders: Vec::new() }),
+        };
+        let is_new = |it: &&Rc<str>| {
+            place.holders.len() < MOST_HOLDERS
+                && place.holders.last() != Some(it)
+                && ***it != *url.as_str()
+        };
+        place.holders.extend(holder.filter(is_new).cloned());
+        if has_room && place.queue.is_some_and(|before| queue < before) {
+            place.queue = Some(queue);
+            self.queues[queue].push_back((url, source));
         }
+    }
+
+    pub(super) fn holders(&self, url: &Url) -> &[Rc<str>] {
+        self.places.get(url.as_str()).map_or(&[], |place| &place.holders)
     }
 
     /// Listed and linked URLs take turns, so that neither a long sitemap nor endless links use up
@@ -66,7 +99,7 @@ impl Frontier {
         let order = if self.taken.is_multiple_of(2) { [0, 1, 2, 3] } else { [0, 2, 1, 3] };
         while self.taken < self.limit {
             let (url, source) = order.iter().find_map(|&queue| self.queues[queue].pop_front())?;
-            if self.places.get_mut(&url).and_then(Option::take).is_some() {
+            if self.places.get_mut(url.as_str()).and_then(|place| place.queue.take()).is_some() {
                 self.taken += 1;
                 return Some((url, source));
             }
@@ -82,6 +115,8 @@ impl Frontier {
     /// A URL that was found and never handed out.
     pub(super) fn left_over(&self) -> Option<&Url> {
         let waiting = self.queues.iter().flatten().map(|(url, _)| url);
-        waiting.chain(&self.dropped).find(|url| self.places.get(*url) != Some(&None))
+        waiting
+            .chain(&self.dropped)
+            .find(|url| self.places.get(url.as_str()).is_none_or(|it| it.queue.is_some()))
     }
 }

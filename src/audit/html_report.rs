@@ -1,10 +1,14 @@
-//! The report as one page with no script and nothing to load. maud escapes all that a site said.
+//! The report as one page.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use std::collections::BTreeMap;
+
+use maud::{Markup, html};
 
 use super::kind::Severity;
 use super::report::{AuditReport, Cause, EXAMPLES, Finding};
+use super::rows::{Access, Row};
 use super::sections::Section;
+use crate::sheet::{self, prose};
 
 const MOST_SECTIONS: usize = 20;
 /// Keeps the page small enough to send; `--json` has every URL.
@@ -15,45 +19,66 @@ const VERDICTS: [(&str, &str); 3] = [
     ("url-only", "banned, but can be listed from links"),
 ];
 
-pub(crate) fn render(report: &AuditReport) -> String {
+pub(crate) fn render(report: &AuditReport<'_>) -> String {
     let severities =
         [(Severity::Error, "Errors"), (Severity::Warning, "Warnings"), (Severity::Note, "Notes")];
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                meta name="robots" content="noindex";
-                title { "Crawl audit of " (report.url) }
-                style { (PreEscaped(include_str!("report.css"))) }
-            }
-            body {
-                header {
-                    p.quiet { "What crawlers make of" }
-                    h1 { (report.url) }
-                    p.quiet {
-                        "crawlgate " (env!("CARGO_PKG_VERSION")) ", "
-                        (jiff::Timestamp::now().strftime("%Y-%m-%d %H:%M UTC"))
-                        @if !report.is_complete { ". " strong { "The crawl was cut short." } }
-                    }
-                }
-                dl.totals {
-                    div { dt { "URLs fetched" } dd { (report.urls_fetched) } }
-                    @for (severity, label) in severities {
-                        @let count = report.count(severity);
-                        div class=[(count > 0).then_some(severity)] { dt { (label) } dd { (count) } }
-                    }
-                }
-                @if !report.sections.is_empty() { (picture(&report.sections)) }
-                h2 { "Findings" }
-                @if report.causes.is_empty() { p.card { "None: what the site tells crawlers agrees with itself." } }
-                @for cause in &report.causes { (card(cause)) }
+    let body = html! {
+        dl.totals {
+            div { dt { "URLs fetched" } dd { (report.rows.len()) } }
+            @for (severity, label) in severities {
+                @let count = report.count(severity);
+                div class=[(count > 0).then_some(severity)] { dt { (label) } dd { (count) } }
             }
         }
+        @if !report.sections.is_empty() { (picture(&report.sections)) }
+        h2 { "Findings" }
+        @if report.causes.is_empty() { p.card { "None: what the site tells crawlers agrees with itself." } }
+        @for cause in &report.causes { (card(cause)) }
+        (figures("Pages, by what Googlebot may do", &report.rows, |row| row.indexing.filter(|_| !row.is_embedded).map(|it| it.to_string())))
+        (figures("URLs, by status", &report.rows, |row| Some(row.status.map_or("no answer".to_owned(), |it| it.to_string()))))
+        @if !report.ai_access.is_empty() {
+            h2 { "What robots.txt lets AI crawlers fetch" }
+            div.card { @for access in &report.ai_access { (ai_set(access)) } }
+        }
     };
-    page.into_string()
+    let remark = (!report.is_complete).then_some("The crawl was cut short.");
+    sheet::page("What crawlers make of", report.url.as_str(), remark, &body)
+}
+
+/// Each figure opens to the URLs behind it.
+fn figures(title: &str, rows: &[Row<'_>], figure: impl Fn(&Row<'_>) -> Option<String>) -> Markup {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    rows.iter().for_each(|row| {
+        figure(row).into_iter().for_each(|it| groups.entry(it).or_default().push(row.url))
+    });
+    html! {
+        h2 { (title) }
+        div.card {
+            @for (name, urls) in groups {
+                details {
+                    summary { b { (name) } " " (urls.len()) }
+                    ul.urls { @for url in urls.iter().take(MOST_URLS) { li { a href=(url) rel="noreferrer" { (url) } } } }
+                    @if urls.len() > MOST_URLS { p.quiet { code { "--csv" } " lists the rest." } }
+                }
+            }
+        }
+    }
+}
+
+fn ai_set(Access { set, all, some, none }: &Access) -> Markup {
+    let some: Vec<_> = some.iter().map(|(name, pages)| format!("{name} ({pages})")).collect();
+    let parts = [
+        ("every page", all.len(), all.join(", ")),
+        ("some pages", some.len(), some.join(", ")),
+        ("no page", none.len(), none.join(", ")),
+    ];
+    let parts = parts.iter().filter(|it| it.1 > 0);
+    html! {
+        details {
+            summary { b { (set) } " " (parts.clone().map(|(what, count, _)| format!("{count} may fetch {what}")).collect::<Vec<_>>().join("; ")) }
+            @for (what, _, names) in parts { p { b { (what) ": " } (names) } }
+        }
+    }
 }
 
 fn picture(sections: &[Section]) -> Markup {
@@ -117,15 +142,6 @@ fn urls(findings: &[Finding]) -> Markup {
             @for Finding { url, detail, .. } in findings {
                 li { a href=(url) rel="noreferrer" { (url) } " " span.quiet { (prose(detail)) } }
             }
-        }
-    }
-}
-
-/// Sets what stands between backticks as code.
-fn prose(text: &str) -> Markup {
-    html! {
-        @for (nth, piece) in text.split('`').enumerate() {
-            @if nth % 2 == 1 { code { (piece) } } @else { (piece) }
         }
     }
 }

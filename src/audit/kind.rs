@@ -22,26 +22,32 @@ pub(crate) enum Kind {
     SitemapNoindex,
     SitemapBlocked,
     DeadCanonical,
+    BrokenLink,
     BlockedAsset,
+    BlockedPreview,
     HeaderMetaConflict,
     InvalidDirective,
     CanonicalConflict,
+    InvalidCanonical,
+    DeadAlternate,
+    MetaRefresh,
+    OversizedPage,
     InvalidRobots,
     InvalidSitemap,
     SitemapDead,
+    SitemapCanonical,
     RedirectLoop,
     FetchFailed,
     SitemapRedirect,
     SitemapElsewhere,
     RedirectElsewhere,
-    OversizedPage,
     CrawlIncomplete,
 }
 
 impl Kind {
     pub(crate) fn severity(self) -> Severity {
         match self {
-            _ if self <= Self::DeadCanonical => Severity::Error,
+            _ if self <= Self::BrokenLink => Severity::Error,
             _ if self <= Self::FetchFailed => Severity::Warning,
             _ => Severity::Note,
         }
@@ -72,7 +78,7 @@ impl Kind {
             ),
             Self::SitemapNoindex => (
                 "The sitemap asks for the page to be indexed, and the page refuses. One of the two is a mistake.",
-                "Take the pages out of the sitemap. If they should be found, remove the noindex: from the page, with `except` in its tag entry, or by dropping the origin's header.",
+                "Take the pages out of the sitemap, as `filter_sitemaps` does for those that the policy hides. If they should be found, remove the noindex: from the page, with `except` in its tag entry, or by dropping the origin's header.",
             ),
             Self::SitemapBlocked => (
                 "The sitemap invites crawlers to what they may not fetch, so it is listed with no title or text, or not at all.",
@@ -81,6 +87,30 @@ impl Kind {
             Self::DeadCanonical => (
                 "The page hands its place in search to a URL that cannot take it, so both may drop out.",
                 "Name a page that can be indexed. A canonical entry replaces the origin's Link header; a link element has to change in the page.",
+            ),
+            Self::BrokenLink => (
+                "Visitors reach a dead end, and crawlers spend their visits on it.",
+                "Correct the link in the pages that hold it. If the page has moved, add a redirect entry.",
+            ),
+            Self::BlockedPreview => (
+                "A link to the page is shared with no picture.",
+                "Take the ban out of `disallow`, or open just these files.",
+            ),
+            Self::InvalidCanonical => (
+                "Search engines ignore this canonical, and pick one of the page's URLs by themselves.",
+                "Name the URL that answers 200, in `<head>` before any element or text that belongs in the body, or in a canonical entry.",
+            ),
+            Self::DeadAlternate => (
+                "Search engines disregard the link, so readers of that language are sent to another version.",
+                "Publish the translation and let it be indexed, or take the link out.",
+            ),
+            Self::MetaRefresh => (
+                "Google takes it for a redirect, and lists the target in its place. Clients that do not read HTML never follow it.",
+                "Link to the target, and send a real redirect.",
+            ),
+            Self::SitemapCanonical => (
+                "The sitemap asks for this URL to be indexed, and the page asks for another. Search engines then choose for themselves.",
+                "List the canonical URL, or correct the page's canonical.",
             ),
             Self::BlockedAsset => (
                 "Search engines render pages, and judge this one without its styles or scripts.",
@@ -123,7 +153,7 @@ impl Kind {
                 "List the URLs that they redirect to.",
             ),
             Self::SitemapElsewhere => (
-                "The audit stays on one host, so those URLs were not judged. On a copy of a site this is normal.",
+                "The audit stays on one host, so those URLs were not judged. For a copy of a site, give its real URL and `--connect`.",
                 "Audit the other host too, or name this host's own sitemap in `sitemaps`.",
             ),
             Self::RedirectElsewhere => (
@@ -131,8 +161,8 @@ impl Kind {
                 "Audit the other host too, if it is yours.",
             ),
             Self::OversizedPage => (
-                "Search engines also stop reading after some megabytes, and miss the links and tags further down.",
-                "Split the page, or end a response that never does.",
+                "The text, links and tags further down never reach search.",
+                "Split the page, move inline data into files of its own, or end a response that never does.",
             ),
             Self::CrawlIncomplete => (
                 "The URLs that were not fetched may have findings too.",

@@ -1,8 +1,9 @@
-//! Crawls one host, and says what crawlers will make of it.
+//! Crawls one host or one folder, and says what crawlers will make of it.
 //!
 //! The crawl only gathers what the site says. Findings are worked out afterwards from what it has, so
 //! a crawl that was cut short still gives a report.
 
+mod canonicals;
 mod checks;
 pub(crate) mod client;
 mod compare;
@@ -12,9 +13,11 @@ mod frontier;
 mod html;
 pub(crate) mod html_report;
 pub(crate) mod kind;
+pub(crate) mod local;
 pub(crate) mod page;
 pub(crate) mod report;
 mod robots;
+pub(crate) mod rows;
 mod sections;
 mod sitemap;
 

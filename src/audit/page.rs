@@ -12,7 +12,8 @@ use crate::tags::X_ROBOTS_TAG;
 use crate::tags::directive::Flags;
 use crate::tags::set::{Directives, TagSet};
 
-pub(super) const LARGEST_PAGE_MIB: usize = 8;
+/// Googlebot reads no further.
+pub(super) const LARGEST_PAGE_MIB: usize = 2;
 /// Of a page's directive lines, and of its canonicals. No real page comes near these.
 const MOST_KEPT: usize = 64;
 const LONGEST_KEPT: usize = 512;
@@ -21,6 +22,7 @@ const LONGEST_KEPT: usize = 512;
 pub(crate) enum Outcome {
     #[default]
     Success,
+    /// By its status, or by a meta refresh.
     Redirect(Url),
     /// Any other status.
     Refused(StatusCode),
@@ -39,6 +41,8 @@ pub(crate) struct Page {
     pub(crate) meta: Lines,
     pub(super) header_canonicals: Vec<Url>,
     pub(super) html_canonicals: Vec<Url>,
+    /// One in the HTML that is no HTTP URL, or is in the body.
+    pub(super) ignored_canonical: Option<String>,
     pub(super) content_type: String,
     /// Kept only to be compared with a policy.
     pub(super) fields: HeaderMap,
@@ -96,7 +100,15 @@ impl Page {
         let base = base.unwrap_or_else(|| url.clone());
         page.is_cut = content.is_cut;
         page.meta = Lines(kept(document.meta.into_iter()));
-        page.html_canonicals = resolved(&base, document.canonicals.into_iter());
+        if let Some(next) =
+            document.refresh.and_then(|it| client::resolve(&base, &it)).filter(|it| it != url)
+        {
+            page.outcome = Outcome::Redirect(next);
+            return (page, None);
+        }
+        page.html_canonicals = resolved(&base, document.canonicals.iter().cloned());
+        let ignored = document.canonicals.into_iter().chain(document.canonicals_in_body).take(1);
+        page.ignored_canonical = kept(ignored).pop().filter(|_| page.html_canonicals.is_empty());
         (page, Some(References { base, found: document.references }))
     }
 
@@ -192,5 +204,7 @@ fn kept(lines: impl Iterator<Item = String>) -> Vec<String> {
 }
 
 fn resolved(base: &Url, references: impl Iterator<Item = String>) -> Vec<Url> {
-    references.take(MOST_KEPT).filter_map(|text| client::resolve(base, &text)).collect()
+    let urls = references.take(MOST_KEPT).filter_map(|text| client::resolve(base, &text));
+    // Boxed first, so that it keeps no room for more.
+    urls.collect::<Box<[_]>>().into()
 }

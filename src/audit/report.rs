@@ -5,13 +5,14 @@ use url::Url;
 
 use super::Expected;
 use super::crawl::Crawl;
-use super::fix::Remedy;
+use super::fix::{self, Remedy};
 use super::kind::{Kind, Severity};
 use super::robots::Ban;
+use super::rows::{self, Access, Row};
 use super::sections::{self, Section};
 use crate::config::diagnostic::shorten;
 
-/// How many of a cause's URLs the terminal shows, and its policy lines cover.
+/// How many of a cause's URLs the terminal shows.
 pub(crate) const EXAMPLES: usize = 5;
 
 /// One fault at one URL. Its text is safe to print, whatever the site said.
@@ -20,10 +21,10 @@ pub(crate) struct Finding {
     pub(super) kind: Kind,
     pub(crate) url: Url,
     /// The same for all URLs with this fault.
-    cause: String,
+    pub(super) cause: String,
     /// What is particular to this URL. May be empty.
     pub(crate) detail: String,
-    remedy: Remedy,
+    pub(super) remedy: Remedy,
 }
 
 /// The findings that one fix would clear.
@@ -41,9 +42,10 @@ pub(crate) struct Cause {
 }
 
 #[derive(Debug)]
-pub(crate) struct AuditReport {
+pub(crate) struct AuditReport<'a> {
     pub(crate) url: Url,
-    pub(crate) urls_fetched: usize,
+    pub(crate) rows: Vec<Row<'a>>,
+    pub(super) ai_access: Vec<Access>,
     pub(crate) is_complete: bool,
     /// The gravest first.
     pub(crate) causes: Vec<Cause>,
@@ -67,6 +69,10 @@ impl Finding {
         Self { detail: shorten(detail.as_ref()), ..self }
     }
 
+    pub(super) fn holders(self, pages: &[std::rc::Rc<str>]) -> Self {
+        Self { detail: format!("linked from {}", pages.join(", ")), ..self }
+    }
+
     pub(super) fn remedy(self, remedy: Remedy) -> Self {
         Self { remedy, ..self }
     }
@@ -76,9 +82,11 @@ impl Finding {
     }
 }
 
-impl AuditReport {
-    pub(crate) fn new(crawl: &Crawl, expected: Option<Expected<'_>>, ignored: &[Kind]) -> Self {
-        let mut findings = crawl.findings();
+impl<'a> AuditReport<'a> {
+    pub(crate) fn new(crawl: &'a Crawl, expected: Option<Expected<'_>>, ignored: &[Kind]) -> Self {
+        let rows = rows::of(crawl);
+        let sections = sections::of(&rows);
+        let mut findings = crawl.findings(sections.first());
         let is_complete = findings.iter().all(|it| it.kind != Kind::CrawlIncomplete);
         if let Some(expected) = expected {
             findings.retain(|it| it.kind != Kind::HomeHidden || !expected.hides_home());
@@ -87,18 +95,19 @@ impl AuditReport {
             };
             findings.retain(|it| it.kind != Kind::NoindexBlocked || !is_accepted(&it.url));
             findings.extend(expected.findings(crawl));
+            findings = findings.into_iter().map(|it| it.fitted_to(expected)).collect();
         }
         findings.retain(|finding| !ignored.contains(&finding.kind));
         findings.sort_by(|a, b| (a.kind, &a.cause, &a.url).cmp(&(b.kind, &b.cause, &b.url)));
         findings.dedup_by(|a, b| (&a.cause, &a.url, &a.detail) == (&b.cause, &b.url, &b.detail));
-        let site = expected.map_or("main", Expected::name);
         let groups = findings.chunk_by(|a, b| (a.kind, &a.cause) == (b.kind, &b.cause));
         Self {
             url: crawl.start.clone(),
-            urls_fetched: crawl.pages.len(),
+            ai_access: rows::ai_access(crawl),
+            rows,
             is_complete,
-            causes: groups.map(|group| Cause::new(group, site)).collect(),
-            sections: sections::of(crawl),
+            causes: groups.map(|group| Cause::new(group, expected)).collect(),
+            sections,
         }
     }
 
@@ -112,31 +121,42 @@ impl AuditReport {
         Section::sum("", &self.sections)
     }
 
-    pub(crate) fn json(&self) -> serde_json::Value {
-        let findings = self.causes.iter().flat_map(|cause| &cause.findings).map(|finding| {
-            let Finding { kind, url, cause, detail, .. } = finding;
-            let message =
-                if detail.is_empty() { cause.clone() } else { format!("{cause} ({detail})") };
-            serde_json::json!({
-                "kind": kind, "severity": kind.severity(), "url": url.as_str(), "message": message,
-            })
-        });
-        serde_json::json!({
-            "url": self.url.as_str(),
-            "urls_fetched": self.urls_fetched,
-            "complete": self.is_complete,
-            "findings": findings.collect::<Vec<_>>(),
-            "causes": self.causes,
-            "sections": self.sections,
-        })
+    pub(crate) fn json(&self) -> impl Serialize {
+        #[derive(Serialize)]
+        struct Json<'a, F> {
+            url: &'a str,
+            urls_fetched: usize,
+            complete: bool,
+            findings: Vec<F>,
+            causes: &'a [Cause],
+            sections: &'a [Section],
+            urls: &'a [Row<'a>],
+        }
+        Json {
+            url: self.url.as_str(),
+            urls_fetched: self.rows.len(),
+            complete: self.is_complete,
+            findings: self.causes.iter().flat_map(|cause| &cause.findings).collect(),
+            causes: &self.causes,
+            sections: &self.sections,
+            urls: &self.rows,
+        }
+    }
+}
+
+impl Serialize for Finding {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { kind, url, cause, detail, .. } = self;
+        let message = if detail.is_empty() { cause.clone() } else { format!("{cause} ({detail})") };
+        serde_json::json!({"kind": kind, "severity": kind.severity(), "url": url.as_str(), "message": message})
+            .serialize(serializer)
     }
 }
 
 impl Cause {
     /// `findings` is not empty.
-    fn new(findings: &[Finding], site: &str) -> Self {
-        let Finding { kind, cause, remedy, .. } = &findings[0];
-        let examples: Vec<_> = findings.iter().take(EXAMPLES).map(|it| &it.url).collect();
+    fn new(findings: &[Finding], expected: Option<Expected<'_>>) -> Self {
+        let Finding { kind, cause, .. } = &findings[0];
         let (why, fix) = kind.explanation();
         Self {
             kind: *kind,
@@ -144,7 +164,7 @@ impl Cause {
             message: cause.clone(),
             why,
             fix,
-            policy_lines: remedy.lines(site, &examples),
+            policy_lines: fix::lines(findings, expected),
             findings: findings.to_vec(),
         }
     }

@@ -42,7 +42,7 @@ pub(super) struct Ban {
 pub(super) struct LiveRobots {
     pub(super) url: Url,
     pub(super) served: Served,
-    rules: RobotsTxt<usize>,
+    pub(super) rules: RobotsTxt<usize>,
 }
 
 impl Served {
@@ -73,7 +73,8 @@ impl Served {
 
 impl LiveRobots {
     pub(super) fn new(url: Url, served: Served) -> Self {
-        Self { url, rules: RobotsTxt::read_by(served.bytes(), &SEARCH_ENGINES), served }
+        let names: Vec<_> = crawlers::table().iter().map(|it| &*it.name).collect();
+        Self { url, rules: RobotsTxt::read_by(served.bytes(), &names), served }
     }
 
     pub(super) fn ban(&self, crawler: &'static str, url: &Url) -> Option<Ban> {

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use url::Url;
 
-use super::crawl::Crawl;
+use super::rows::Row;
+use crate::pattern::path::split_target;
 use crate::policy::verdict::Indexing;
-use crate::robots::crawlers::SEARCH_ENGINES;
 
 /// A site that keeps everything under `/en/docs/` is split further down, until it has this many.
 const ENOUGH: usize = 4;
@@ -38,27 +37,25 @@ impl Section {
 }
 
 /// The largest first. Redirects, errors and embedded files are no pages.
-pub(super) fn of(crawl: &Crawl) -> Vec<Section> {
-    let crawler = SEARCH_ENGINES[0];
-    let pages = crawl.pages.iter().filter(|(url, _)| !crawl.embedded.contains(*url));
-    let verdicts: Vec<_> = pages
-        .filter_map(|(url, page)| {
-            let is_banned = crawl.robots.ban(crawler, url).is_some();
-            let indexing = Indexing::new(is_banned, page.noindex_in(crawler).is_some());
-            (is_banned || page.is_success()).then_some((url, indexing))
-        })
-        .collect();
+pub(super) fn of(rows: &[Row<'_>]) -> Vec<Section> {
+    let pages = rows.iter().filter(|row| !row.is_embedded).filter_map(|row| {
+        let indexing =
+            row.indexing.filter(|it| !matches!(it, Indexing::Redirect | Indexing::Gone))?;
+        let path = &row.url[row.url.match_indices('/').nth(2)?.0..];
+        Some((split_target(path).0, indexing))
+    });
+    let verdicts: Vec<_> = pages.collect();
     let mut splits = (1..=DEEPEST).map(|depth| split(&verdicts, depth));
     let mut sections = splits.find(|it| it.len() >= ENOUGH).unwrap_or_else(|| split(&verdicts, 1));
     sections.sort_by_key(|section| std::cmp::Reverse(section.total()));
     sections
 }
 
-fn split(verdicts: &[(&Url, Indexing)], depth: usize) -> Vec<Section> {
+fn split(verdicts: &[(&str, Indexing)], depth: usize) -> Vec<Section> {
     let mut sections = BTreeMap::<&str, Section>::new();
     for (url, indexing) in verdicts {
-        let end = url.path().match_indices('/').take(depth + 1).last().map_or(0, |(at, _)| at + 1);
-        let path = &url.path()[..end];
+        let end = url.match_indices('/').take(depth + 1).last().map_or(0, |(at, _)| at + 1);
+        let path = &url[..end];
         let section = sections.entry(path).or_insert_with(|| Section::sum(path, []));
         *match indexing {
             Indexing::Allowed => &mut section.allowed,

@@ -1,16 +1,18 @@
 //! Finds and fetches a site's sitemaps, and notes what is wrong with them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
 use std::time::Duration;
 
 use foldhash::HashSet;
 use url::Url;
 
 use super::client::{self, Client, FetchError};
+use super::crawl::{note_alternate, on_host_of};
 use super::frontier::{Frontier, Source};
 use super::kind::Kind;
 use super::report::Finding;
-use super::robots::LiveRobots;
+use super::robots::{LiveRobots, Served};
 use crate::sitemap::{LARGEST_FILE, Sitemap};
 
 const PATIENCE: Duration = Duration::from_secs(45);
@@ -35,6 +37,7 @@ impl Sitemaps {
         client: &Client,
         robots: &LiveRobots,
         frontier: &mut Frontier,
+        alternates: &mut BTreeMap<Url, Rc<str>>,
     ) {
         let named = robots.sitemaps().filter(|text| !text.is_empty());
         let mut files: VecDeque<_> =
@@ -52,7 +55,10 @@ impl Sitemaps {
             }
             let is_guess = guess.as_ref() == Some(&url);
             let mut sitemap = match fetch(client, &url).await {
-                Ok(sitemap) => sitemap,
+                Ok((sitemap, flaws)) => {
+                    self.findings.extend(flaws.into_iter().map(|flaw| invalid(&url, flaw)));
+                    sitemap
+                }
                 // Nobody said that there is one.
                 Err(_) if is_guess => continue,
                 Err(finding) => {
@@ -75,9 +81,15 @@ impl Sitemaps {
                     self.is_cut |= !self.listed.contains(&entry);
                 } else if sitemap.is_index {
                     files.push_back((entry, depth + 1));
-                } else if self.listed.insert(entry.clone()) {
-                    frontier.add(entry, Source::Listed);
+                } else if frontier.covers(&entry) && self.listed.insert(entry.clone()) {
+                    frontier.add(entry, Source::Listed, None);
                 }
+            }
+            let (named, named_by) = (sitemap.alternates.iter().flatten(), url.as_str().into());
+            for alternate in
+                named.filter_map(|it| client::resolve(&url, it)).filter(|it| client.is_on_site(it))
+            {
+                note_alternate(alternates, frontier, alternate, &named_by);
             }
             faulty += usize::from(sitemap.fault.is_some());
             self.findings.extend(sitemap.fault.map(|fault| invalid(&url, fault)));
@@ -110,7 +122,23 @@ fn invalid(url: &Url, cause: impl std::fmt::Display) -> Finding {
     Finding::new(Kind::InvalidSitemap, url, format!("the sitemap is faulty: {cause}"))
 }
 
-async fn fetch(client: &Client, url: &Url) -> Result<Sitemap, Finding> {
+/// The site that a folder's sitemap lists pages of. `client` reaches the folder as `any`.
+pub(super) async fn listed_site(client: &Client, any: &Url) -> Option<Url> {
+    let url = on_host_of(any, "/robots.txt");
+    let robots = LiveRobots::new(url.clone(), Served::fetch(client, &url).await);
+    let named = robots.sitemaps().filter_map(|text| client::resolve(any, &text));
+    for file in named.take(MOST_FAULTY).chain([on_host_of(any, "/sitemap.xml")]) {
+        let read = fetch(client, &on_host_of(any, client::target(&file))).await;
+        if let Some(entry) = read.ok().and_then(|(it, _)| client::resolve(any, it.entries.first()?))
+        {
+            return Some(entry);
+        }
+    }
+    None
+}
+
+/// A sitemap that can be read, with what search engines may refuse it for all the same.
+async fn fetch(client: &Client, url: &Url) -> Result<(Sitemap, Vec<&'static str>), Finding> {
     let failed = |error| match error {
         FetchError::Elsewhere(other) => {
             Finding::new(Kind::SitemapElsewhere, url, "the sitemap is on another host")
@@ -125,8 +153,21 @@ async fn fetch(client: &Client, url: &Url) -> Result<Sitemap, Finding> {
     let content = answer.read(LARGEST_FILE, PATIENCE).await.map_err(failed)?;
     if content.is_cut {
         let fault = "unpacked, it is larger than the protocol's limit of 50 MB".to_owned();
-        return Ok(Sitemap { fault: Some(fault), ..Sitemap::default() });
+        return Ok((Sitemap { fault: Some(fault), ..Sitemap::default() }, Vec::new()));
     }
-    Sitemap::parse(encoding_rs::UTF_8.decode(&content.bytes).0.trim())
-        .ok_or_else(|| invalid(url, "it is an HTML page, or something else than a sitemap"))
+    let text = encoding_rs::UTF_8.decode(&content.bytes).0;
+    let start = text[..text.floor_char_boundary(4096)].find("<?xml ").unwrap_or(0);
+    let sitemap = Sitemap::parse_with_alternates(text[start..].trim());
+    let sitemap = sitemap.or_else(|| content.is_packed_twice.then(Sitemap::default));
+    let sitemap = sitemap
+        .ok_or_else(|| invalid(url, "it is an HTML page, or something else than a sitemap"))?;
+    let flaws = [
+        (start > 0, "it has text before its XML declaration"),
+        (content.is_packed_twice, "it is gzipped twice"),
+        (
+            sitemap.lacks_namespace,
+            "its root lacks `xmlns=\"http://www.sitemaps.org/schemas/sitemap/0.9\"`",
+        ),
+    ];
+    Ok((sitemap, flaws.into_iter().filter_map(|(holds, flaw)| holds.then_some(flaw)).collect()))
 }

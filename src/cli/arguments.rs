@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use super::{audit, check, daemon, diff, explain, import, init};
+use super::{audit, check, daemon, diff, explain, import, init, report};
 
 /// A reverse proxy that decides what crawlers may fetch and index, from one TOML policy.
 #[derive(Debug, Parser)]
@@ -49,8 +49,10 @@ pub(super) enum Command {
     Init(init::Options),
     /// Print a policy that means the same as a robots.txt and `_headers` files
     Import(import::Options),
-    /// Crawl a site and report what crawlers will make of it; with `-c`, also compare it with the policy
+    /// Crawl a built folder or a running site, and report what crawlers will make of it
     Audit(audit::Options),
+    /// Say what crawlers did, from crawlgate's, nginx's or Apache's access logs
+    Report(report::Options),
     /// List the known crawlers and the sets that they are in
     Crawlers {
         /// Print one JSON object a line, with each crawler's source

@@ -5,27 +5,46 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use url::Url;
 
 use super::{Output, Status, count, load};
+use crate::audit::client::Client;
 use crate::audit::crawl::Crawl;
 use crate::audit::kind::{Kind, Severity};
+use crate::audit::local::Local;
 use crate::audit::report::{AuditReport, Cause, EXAMPLES};
-use crate::audit::{Expected, html_report};
+use crate::audit::{Expected, html_report, rows};
 use crate::config::settings::base_url;
+use crate::import::starter::{self, Front};
+use crate::import::survey::Survey;
 use crate::policy::checked::Checked;
 use crate::policy::ids::SiteId;
+use crate::policy::verdict::Indexing;
+
+/// Of the noindex pages, and of the banned ones, the terminal shows so many.
+const MOST_HIDDEN: usize = 20;
+/// For a folder that names no host of its own.
+const NO_HOST: &str = "site.invalid";
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Options {
-    /// Where to start. Only this host is crawled
-    #[arg(value_parser = base_url)]
-    url: Url,
-    /// Stop after this many URLs
-    #[arg(long, value_name = "N", default_value = "1000")]
-    max_urls: NonZeroUsize,
+    /// A built folder, or the URL to start from [default: the `root` of the policy that `-c` names]
+    #[arg(value_name = "DIR|URL")]
+    subject: Option<String>,
+    /// The site's name in the policy, where there are several
+    #[arg(long, value_name = "NAME")]
+    site: Option<String>,
+    /// Send the URL's requests to a copy that runs here, such as `127.0.0.1:8080`
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    connect: Option<Url>,
+    /// Keep to this folder of the site, such as `/docs/`
+    #[arg(long, value_name = "PATH")]
+    under: Option<String>,
+    /// Stop after this many URLs [default: 1000, and in a folder three more for each file]
+    #[arg(long, value_name = "N")]
+    max_urls: Option<NonZeroUsize>,
     /// Leave out a kind of finding; may be repeated
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     ignore: Vec<Kind>,
@@ -38,6 +57,17 @@ pub(super) struct Options {
     /// Also write the report as one self-contained page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Also write a row for each URL, for a spreadsheet
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+}
+
+fn address(text: &str) -> anyhow::Result<Url> {
+    let has_port = crate::pattern::host::split_port(text).1.is_some() && !text.contains('/');
+    base_url(&format!("http://{text}"))
+        .ok()
+        .filter(|_| has_port)
+        .context("write a host and a port, as in `127.0.0.1:8080`")
 }
 
 /// Compares with a policy only if `-c` names one: the one that lies around may be another site's.
@@ -46,19 +76,38 @@ pub(super) fn run(
     options: &Options,
     out: &mut Output,
 ) -> anyhow::Result<Status> {
-    let checked = policy.map(|path| load::policy(path, &Default::default())).transpose()?;
-    let expected = checked.as_ref().map(|it| expected(it, &options.url)).transpose()?;
-    let cannot_write = |path: &Path| format!("cannot write {}", path.display());
-    if let Some(path) = &options.html {
-        // A mistyped folder should not cost a whole crawl.
-        let folder = path.parent().filter(|folder| *folder != Path::new(""));
-        folder.map(Path::read_dir).transpose().with_context(|| cannot_write(path))?;
-    }
-    let mut crawl = Crawl::new(&options.url, options.max_urls.get(), expected);
-    block_on(until_interrupted(&mut crawl))??;
+    options.html.iter().chain(&options.csv).try_for_each(|path| super::ensure_folder_of(path))?;
+    let url =
+        options.subject.as_deref().filter(|it| it.contains("://")).map(base_url).transpose()?;
+    ensure!(url.is_some() || options.connect.is_none(), "`--connect` needs the site's URL");
+    let load = || match (&url, &options.subject, policy) {
+        (None, Some(folder), _) => folder_policy(folder, policy, options.site.as_deref()).map(Some),
+        (None, None, None) => bail!("give a folder, a URL, or a policy with `-c FILE`"),
+        _ => policy.map(|path| load::policy(path, &Default::default())).transpose(),
+    };
+    let checked = load()?;
+    let expected = checked.as_ref().map(|it| expected(it, url.as_ref(), options)).transpose()?;
+    let crawl = block_on(async {
+        let (client, start, files) = match (&url, &options.connect, expected) {
+            (Some(url), Some(address), _) => {
+                (Client::connecting_to(address, url).await?, url.clone(), 0)
+            }
+            (Some(url), None, _) => (Client::new(url)?, url.clone(), 0),
+            // The one that serves needs a policy of its own to hold.
+            (None, _, expected) => {
+                local(load()?.zip(expected).context("there is no policy")?).await?
+            }
+        };
+        let max_urls = options.max_urls.map_or(1000 + 3 * files, NonZeroUsize::get);
+        let mut crawl = Crawl::new(&client, &start, options.under.as_deref(), max_urls, expected);
+        until_interrupted(&mut crawl, &client).await.map(|()| crawl)
+    })??;
     let report = AuditReport::new(&crawl, expected, &options.ignore);
     if let Some(path) = &options.html {
-        std::fs::write(path, html_report::render(&report)).with_context(|| cannot_write(path))?;
+        super::write_file(path, html_report::render(&report))?;
+    }
+    if let Some(path) = &options.csv {
+        super::write_file(path, rows::csv(&report.rows)?)?;
     }
     if options.json {
         out.json(&report.json())?;
@@ -80,15 +129,59 @@ pub(super) fn block_on<T>(work: impl Future<Output = T>) -> io::Result<T> {
 }
 
 /// A policy's only site is the one meant, even where the URL is its origin's or a local copy's.
-fn expected<'a>(checked: &'a Checked, url: &Url) -> anyhow::Result<Expected<'a>> {
-    let site = match checked.policy.sites.len() {
-        1 => SiteId::default(),
-        _ => checked.policy.locate(&load::address(url.as_str())?)?,
+fn expected<'a>(
+    checked: &'a Checked,
+    url: Option<&Url>,
+    options: &Options,
+) -> anyhow::Result<Expected<'a>> {
+    let site = match url.filter(|_| options.site.is_none() && checked.policy.sites.len() > 1) {
+        Some(url) => checked.policy.locate(&load::address(url.as_str())?)?,
+        None => load::site(&checked.policy, options.site.as_deref())?,
     };
     Ok(Expected { checked, site })
 }
 
-async fn until_interrupted(crawl: &mut Crawl) -> anyhow::Result<()> {
+/// The policy that `-c` names with `folder` as the site's content, or else what `init` would write.
+fn folder_policy(
+    folder: &str,
+    policy: Option<&Path>,
+    site: Option<&str>,
+) -> anyhow::Result<Checked> {
+    let root = Path::new(folder);
+    root.read_dir().with_context(|| {
+        format!("cannot open the folder {folder}; a URL starts with `https://`")
+    })?;
+    let Some(path) = policy else {
+        let front = Front { host: None, is_https: false, has_ipv6: false, log: "stdout" };
+        let text = starter::for_root(folder, front, &Survey::of(root, None));
+        return load::sound(Checked::parse(&text), root, &Default::default());
+    };
+    let (mut checked, report) = Checked::read(path, &Default::default())?;
+    if let Some(checked) = &mut checked {
+        let site = load::site(&checked.policy, site)?;
+        checked.settings.sites[usize::from(site)].serve_folder(root);
+    }
+    load::sound((checked, report), path, &Default::default())
+}
+
+/// A client for a site's `root`, the site's URL, and how many files it has.
+async fn local(
+    (mut checked, expected): (Checked, Expected<'_>),
+) -> anyhow::Result<(Client, Url, usize)> {
+    let (site, name): (SiteId, _) = (expected.site, &checked.policy.sites[expected.site].name);
+    let rules = checked.folders[site].take();
+    let rules = rules.with_context(|| {
+        format!("site `{name}` has no `root` that is here; give a folder or a URL")
+    })?;
+    let files = walkdir::WalkDir::new(&rules.root.path.value).into_iter().count();
+    let url = checked.policy.sites[site].url.as_deref().map(Url::parse).transpose()?;
+    let host = checked.outline.sites[site].hosts.first().map_or(NO_HOST, String::as_str);
+    let host = Url::parse(&format!("https://{host}/"))?;
+    let (client, start) = Client::local(Local::new(checked.policy, site, rules), url, &host).await;
+    Ok((client, start, files))
+}
+
+async fn until_interrupted(crawl: &mut Crawl, client: &Client) -> anyhow::Result<()> {
     // It draws only on a terminal.
     let bar = ProgressBar::new(1)
         .with_style(ProgressStyle::with_template("{spinner} {wide_bar} {pos}/{len} URLs")?);
@@ -103,7 +196,7 @@ async fn until_interrupted(crawl: &mut Crawl) -> anyhow::Result<()> {
         // First, so that the handler is in place before the first request.
         biased;
         Ok(()) = tokio::signal::ctrl_c() => Ok(()),
-        outcome = crawl.run(progress) => outcome,
+        outcome = crawl.run(client, progress) => outcome,
     };
     bar.finish_and_clear();
     Ok(outcome?)
@@ -125,12 +218,28 @@ fn write_cause(cause: &Cause, out: &mut Output) -> io::Result<()> {
     writeln!(out)
 }
 
-fn write_summary(report: &AuditReport, out: &mut Output) -> io::Result<()> {
+fn write_summary(report: &AuditReport<'_>, out: &mut Output) -> io::Result<()> {
+    for indexing in [Indexing::Noindex, Indexing::UrlOnly] {
+        let rows =
+            report.rows.iter().filter(|row| row.indexing == Some(indexing) && !row.is_embedded);
+        let urls: Vec<_> = rows.map(|row| row.url).collect();
+        if !urls.is_empty() {
+            writeln!(
+                out,
+                "{indexing}:\n    {}",
+                urls[..urls.len().min(MOST_HIDDEN)].join("\n    ")
+            )?;
+            if urls.len() > MOST_HIDDEN {
+                writeln!(out, "    and {} more; --csv lists them", urls.len() - MOST_HIDDEN)?;
+            }
+            writeln!(out)?;
+        }
+    }
     let pages = report.pages();
     writeln!(
         out,
         "{} fetched{}; pages: {} allowed, {} noindex, {} url-only",
-        count(report.urls_fetched, "URL"),
+        count(report.rows.len(), "URL"),
         if report.is_complete { "" } else { ", and cut short" },
         pages.allowed,
         pages.noindex,

@@ -11,7 +11,9 @@ use super::{Output, Status, count, load, say};
 use crate::pattern::media::TypePattern;
 use crate::pattern::mistake::printable;
 
+use crate::pattern::path::Address;
 use crate::policy::checked::Checked;
+use crate::policy::ids::SiteId;
 use crate::policy::verdict::Indexing;
 use crate::robots::agent::Agent;
 use crate::robots::crawlers;
@@ -24,6 +26,9 @@ pub(super) struct Options {
     /// The crawler to answer for, by its name or its whole User-Agent
     #[arg(long, value_name = "NAME", default_value = "Googlebot")]
     crawler: String,
+    /// The site of the bare paths, where the policy has several
+    #[arg(long, value_name = "NAME")]
+    site: Option<String>,
     /// The response's media type or kind [default: by the extension, else HTML]
     #[arg(long = "type", value_name = "TYPE")]
     media_type: Option<String>,
@@ -32,7 +37,7 @@ pub(super) struct Options {
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
-    /// URLs, or bare paths where the policy has one site; `-` reads them from standard input
+    /// URLs or bare paths; `-` reads them from standard input
     #[arg(required = true, value_name = "URL")]
     urls: Vec<String>,
 }
@@ -60,6 +65,9 @@ struct Explanation<'a> {
     robots_rule: Option<RobotsRule>,
     /// The crawler gets 403.
     enforced: bool,
+    /// The crawler's rate on this site, and where that is written.
+    #[serde(serialize_with = "first")]
+    limit: Option<(&'a str, &'a crate::config::source::Cited)>,
     tags: Vec<&'a str>,
     rules: Vec<AppliedRule<'a>>,
     canonical: Option<&'a str>,
@@ -72,6 +80,13 @@ struct Explanation<'a> {
     /// Only a date hides it.
     #[serde(skip)]
     has_expired: bool,
+}
+
+fn first<S: serde::Serializer, T>(
+    pair: &Option<(&str, T)>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    pair.as_ref().map(|it| it.0).serialize(serializer)
 }
 
 #[derive(Serialize)]
@@ -95,6 +110,7 @@ struct Explainer<'a> {
     options: &'a Options,
     crawler: &'a str,
     media_type: Option<String>,
+    site: Option<SiteId>,
     failures: usize,
 }
 
@@ -125,6 +141,11 @@ pub(super) fn run(path: &Path, options: &Options, out: &mut Output) -> anyhow::R
         options,
         crawler,
         media_type: media_type.map(|it| it.sample()),
+        site: options
+            .site
+            .as_deref()
+            .map(|name| load::site(&checked.policy, Some(name)))
+            .transpose()?,
         failures: 0,
     };
     for url in &options.urls {
@@ -166,15 +187,18 @@ impl Explainer<'_> {
     /// A URL that cannot be explained is reported, and does not stop the rest.
     fn explain(&mut self, url: &str, out: &mut Output) -> io::Result<()> {
         let (policy, crawler) = (&self.checked.policy, self.crawler);
-        let (site, address) =
-            match load::address(url).and_then(|address| Ok((policy.locate(&address)?, address))) {
-                Ok(located) => located,
-                Err(error) => {
-                    self.failures += 1;
-                    say(format_args!("error: {}", printable(&error.to_string())));
-                    return Ok(());
-                }
-            };
+        let locate = |address: Address| match self.site.filter(|_| address.host.is_none()) {
+            Some(site) => Ok((site, address)),
+            None => Ok((policy.locate(&address)?, address)),
+        };
+        let (site, address) = match load::address(url).and_then(locate) {
+            Ok(located) => located,
+            Err(error) => {
+                self.failures += 1;
+                say(format_args!("error: {}", printable(&error.to_string())));
+                return Ok(());
+            }
+        };
         let visit = policy.visit(&address, site, self.checked.folders[site].as_ref(), crawler);
         let verdict = policy.judge(&visit, self.media_type.as_deref());
         let action = verdict.decision.action.as_deref();
@@ -210,6 +234,7 @@ impl Explainer<'_> {
                 line: rule.source.line_number(),
             }),
             enforced: verdict.is_refused(),
+            limit: policy.limit(visit.site, &visit.agent).map(|(_, it)| (&*it.text, &it.cited)),
             tags: verdict.tags().collect(),
             rules: applied
                 .map(|it| AppliedRule {
@@ -298,6 +323,14 @@ impl Explanation<'_> {
                     "url-only: the crawler sees no header, and can still list the URL from links to it",
             }
         )?;
+        if let Some((rate, cited)) = self.limit {
+            writeln!(
+                out,
+                "  limit:  429 past {} ({})",
+                printable(rate),
+                printable(&cited.to_string())
+            )?;
+        }
         if self.tags.is_empty() {
             writeln!(out, "  header: no X-Robots-Tag is added")?;
         }

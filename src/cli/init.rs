@@ -66,7 +66,14 @@ pub(super) fn run(
     if let Some(host) = host.filter(|_| options.https) {
         prepare_https(host, options.accept_terms)?;
     }
+    // The package's daemon can write nowhere else.
+    let log = if path.starts_with("/etc/crawlgate") {
+        "/var/log/crawlgate/access.log"
+    } else {
+        "access.log"
+    };
     let front = Front {
+        log,
         host,
         is_https: options.https,
         has_ipv6: std::net::UdpSocket::bind("[::1]:0").is_ok(),

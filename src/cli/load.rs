@@ -10,7 +10,9 @@ use crate::config::files::Files;
 use crate::config::report::Report;
 use crate::config::source::read_limited;
 use crate::pattern::path::Address;
+use crate::policy::Policy;
 use crate::policy::checked::Checked;
+use crate::policy::ids::SiteId;
 use crate::policy::site_robots::{LARGEST_FILE_MIB, NamedFile};
 use crate::policy::verdict::UrlError;
 
@@ -47,7 +49,15 @@ pub(super) fn find(given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
 /// The policy for a command that needs a sound one. It opens no certificate, and needs no folder
 /// to be there. Lines that the daemon would skip are skipped, and left for `check` to report.
 pub(super) fn policy(path: &Path, origin: &OriginRobots) -> anyhow::Result<Checked> {
-    let (checked, report) = Checked::read(path, &Files::default())?;
+    sound(Checked::read(path, &Files::default())?, path, origin)
+}
+
+/// The same for one that has been read. Messages call it `path`.
+pub(super) fn sound(
+    (checked, report): (Option<Checked>, Report),
+    path: &Path,
+    origin: &OriginRobots,
+) -> anyhow::Result<Checked> {
     let mut checked = checked.filter(|_| report.errors() == 0).with_context(|| {
         show(&report);
         refusal(path, &report)
@@ -55,6 +65,17 @@ pub(super) fn policy(path: &Path, origin: &OriginRobots) -> anyhow::Result<Check
     checked.open_folders(&[], &mut Report::default());
     checked.read_robots(origin.read()?.as_ref(), &mut Report::default());
     Ok(checked)
+}
+
+/// The site that `--site` names, or else the only one.
+pub(super) fn site(policy: &Policy, name: Option<&str>) -> anyhow::Result<SiteId> {
+    let names = || policy.sites.iter().map(|site| &*site.name).collect::<Vec<_>>().join(", ");
+    match name {
+        None if policy.sites.len() == 1 => Ok(SiteId::default()),
+        None => anyhow::bail!("choose a site with --site: {}", names()),
+        Some(name) => (policy.sites.position(|site| *site.name == *name))
+            .with_context(|| format!("no site is named `{name}`; there are: {}", names())),
+    }
 }
 
 pub(super) fn show(report: &Report) {

@@ -10,10 +10,12 @@ mod import;
 mod init;
 mod load;
 mod reference;
+mod report;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::Parser;
 
 use self::arguments::{Arguments, Command};
@@ -71,6 +73,7 @@ fn run(
         Command::Init(options) => init::run(config, &options, out),
         Command::Import(options) => import::run(&options, out),
         Command::Audit(options) => audit::run(config.as_deref(), &options, out),
+        Command::Report(options) => report::run(config, &options, out),
         Command::Crawlers { json } => reference::crawlers(json, out),
         Command::Schema => reference::schema(out),
         Command::Completions { shell } => reference::completions(shell, out),
@@ -115,6 +118,20 @@ impl Write for Output {
         let outcome = self.writer.flush();
         self.noting_closure(outcome)
     }
+}
+
+/// Fails now if a report could not be written later, so that a mistyped folder costs no long run.
+fn ensure_folder_of(path: &std::path::Path) -> anyhow::Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    folder.map(std::path::Path::read_dir).transpose().map(drop).with_context(|| cannot_write(path))
+}
+
+fn write_file(path: &std::path::Path, content: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    std::fs::write(path, content).with_context(|| cannot_write(path))
+}
+
+fn cannot_write(path: &std::path::Path) -> String {
+    format!("cannot write {}", path.display())
 }
 
 /// `1 rule`, `2 rules`.

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use clap::CommandFactory;
 
 use super::arguments::Arguments;
@@ -17,16 +17,8 @@ pub(super) fn robots(
     origin: &load::OriginRobots,
     out: &mut Output,
 ) -> anyhow::Result<Status> {
-    let sites = load::policy(path, origin)?.policy.sites;
-    let names = || sites.iter().map(|site| &*site.name).collect::<Vec<_>>().join(", ");
-    let site = match (name, &sites.raw[..]) {
-        (None, [only]) => only,
-        (None, _) => bail!("choose a site with --site: {}", names()),
-        (Some(name), _) => sites
-            .iter()
-            .find(|site| *site.name == *name)
-            .with_context(|| format!("no site is named `{name}`; there are: {}", names()))?,
-    };
+    let policy = load::policy(path, origin)?.policy;
+    let site = &policy.sites[load::site(&policy, name)?];
     let robots = site.served_robots().with_context(|| {
         let how = if site.joins_robots() { "is joined with the policy" } else { "passes through" };
         format!(
@@ -44,7 +36,7 @@ pub(super) fn crawlers(json: bool, out: &mut Output) -> anyhow::Result<Status> {
         return Ok(Status::Success);
     }
     let row = |crawler: &'static Crawler| {
-        let set = crawlers::SETS.into_iter().find(|set| set[1..] == crawler.purpose);
+        let set = crawler.set();
         let reads: Vec<_> = crawlers::groups_of(&crawler.name).skip(1).collect();
         let reads =
             if reads.is_empty() { "no other group".to_owned() } else { reads.join(", then ") };

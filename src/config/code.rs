@@ -49,6 +49,7 @@ pub enum Code {
     InheritNeeded,
     KeyMismatch,
     LiftsAnotherRule,
+    LimitOnSearch,
     ListedPageBlocked,
     MatchesNothing,
     MissingKey,

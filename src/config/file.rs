@@ -47,6 +47,10 @@ tables! {
         /// Where certificates and crawlers' ranges are kept. Default: `$STATE_DIRECTORY`, else
         /// `crawlgate` in the user's XDG state folder.
         pub(crate) state_dir: Option<Text>,
+        /// Fetch the operators' lists of their crawlers' addresses each day. Default: false.
+        pub(crate) verify_crawlers: Option<At<bool>>,
+        /// A file or URL with each named crawler's addresses, in place of its operator's.
+        pub(crate) crawler_ranges: BTreeMap<Text, Text>,
         /// Threads that serve requests. Default: the cores available.
         pub(crate) workers: Option<At<u32>>,
         /// Client connections open at once; past it, new ones replace idle ones or wait. Default: 20000.
@@ -107,6 +111,8 @@ tables! {
         pub(crate) tag: Vec<At<TagEntry>>,
         /// Headers to set or remove. A site's own entries win over these.
         pub(crate) header: Vec<At<HeaderEntry>>,
+        /// How fast crawlers may ask of each site. A site's own entries win over these.
+        pub(crate) limit: Vec<At<LimitEntry>>,
     }
 
     /// One site: its hosts, where its content comes from, and what crawlers are told.
@@ -169,6 +175,18 @@ tables! {
         pub(crate) gone: Vec<At<GoneEntry>>,
         /// Headers to set or remove. Later entries win.
         pub(crate) header: Vec<At<HeaderEntry>>,
+        /// How fast crawlers may ask.
+        pub(crate) limit: Vec<At<LimitEntry>>,
+    }
+
+    /// Gives each of some crawlers an allowance, past which it gets 429.
+    pub(crate) struct LimitEntry {
+        /// Crawler names, `@ai-training`, `@ai-search`, `@ai-user` or `@seo`.
+        pub(crate) crawlers: List,
+        /// Names to take out of a set.
+        pub(crate) except_crawlers: List,
+        /// Such as `60/min` or `2/s`. One period's requests may come at once.
+        pub(crate) rate: Option<Text>,
     }
 
     /// A robots.txt group. Entries that name one crawler merge.

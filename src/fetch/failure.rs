@@ -34,6 +34,11 @@ impl Failure {
         }
     }
 
+    /// The server speaks TLS, and its certificate is not trusted for the name.
+    pub(crate) fn is_about_certificate(&self) -> bool {
+        matches!(self, Self::Unreachable(error) if error.to_string().contains("certificate"))
+    }
+
     /// The connection ended with no answer, as an idle one does when the origin closes it.
     pub(super) fn is_silence(&self) -> bool {
         matches!(self, Self::Broken(error) if !error.is_parse() && !error.is_user())

@@ -23,7 +23,7 @@ pub(crate) use self::body::Body;
 pub(crate) use self::failure::Failure;
 pub(crate) use self::folder::{Folder, Found, Packing};
 pub(crate) use self::remote::{
-    Endpoint, Peer, Pool, Remote, Sender, Tunnel, Upload, Via, tls_to_origins,
+    Endpoint, Peer, Pool, Remote, Sender, Tunnel, Upload, Via, names_client, tls_to_origins,
 };
 pub(crate) use self::store::Store;
 

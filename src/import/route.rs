@@ -11,7 +11,7 @@ use crate::pattern::glob::Glob;
 use crate::pattern::host::HostPattern;
 use crate::pattern::mistake::Mistake;
 use crate::pattern::path::CleanPath;
-use crate::pattern::sample::{FILLER, crossings};
+use crate::pattern::sample::{FILLER, OTHER, OTHER_DEEP, crossings};
 use crate::pattern::template::{Conditions, UrlPattern, UrlTemplate};
 use crate::platform::Platform;
 use crate::platform::route::{self, Grammar};
@@ -87,7 +87,7 @@ impl Route {
 
     /// Whether it matches every path that `other` does, as far as samples show.
     pub(super) fn covers(&self, other: &Self) -> bool {
-        let fillers = [(FILLER, "7Zq/8Zq"), ("7Zq", "")];
+        let fillers = [(FILLER, OTHER_DEEP), (OTHER, "")];
         self.may_overlap(other)
             && fillers
                 .iter()

@@ -9,12 +9,13 @@ const HEAD: &str = r#"# crawlgate's policy. After an edit, `crawlgate check` fin
 [server]
 "#;
 
-/// How the site is reached.
+/// How the site is reached and watched.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Front<'a> {
     pub(crate) host: Option<&'a str>,
     pub(crate) is_https: bool,
     pub(crate) has_ipv6: bool,
+    pub(crate) log: &'a str,
 }
 
 const HINTS: &str = r#"
@@ -71,6 +72,11 @@ fn policy(front: Front<'_>, content: &str, more: &str) -> String {
         ],
         false => vec![list("listen", &["127.0.0.1:8080".into()])],
     };
+    lines.push(string("access_log", front.log) + "  # `crawlgate report` reads it");
+    lines.push(
+        "# verify_crawlers = true  # fetches the operators' addresses, to tell impostors apart"
+            .into(),
+    );
     lines.push("\n[site.main]".into());
     lines.extend(front.host.map(|host| list("hosts", &[host.to_owned()])));
     lines.push(content.into());

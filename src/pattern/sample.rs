@@ -6,9 +6,14 @@ use super::path;
 
 /// What a wildcard becomes in the first, most readable example.
 pub(crate) const FILLER: &str = "example";
+/// For a second example: a name and a deep path that no real pattern is likely to spell.
+pub(crate) const OTHER: &str = "another";
+pub(crate) const OTHER_DEEP: &str = "another/deeper";
 /// The first samples go to this many depths. The rest each start a name with another character, so
 /// that no real list of exceptions covers them all by chance.
-const DEPTHS: usize = 12;
+const DEPTHS: usize = WORDS.len();
+const WORDS: [&str; 12] =
+    [FILLER, "x", "sub", "part", "topic", "item", "more", "note", "leaf", "unit", "branch", "Deep"];
 
 impl Glob {
     /// One path for each shape, percent-encoded.
@@ -113,9 +118,7 @@ fn members(token: &Token) -> Vec<u8> {
 
 fn filler(variant: usize) -> String {
     match variant {
-        0 => FILLER.to_owned(),
-        1 => "x".to_owned(),
-        2..DEPTHS => format!("{variant}Zq"),
+        ..DEPTHS => WORDS[variant].to_owned(),
         _ => characters()
             .cycle()
             .nth(variant)

@@ -21,11 +21,12 @@ pub(super) fn fingerprints(file: &PolicyFile) -> Vec<u64> {
     }
     let shared = &file.all_sites;
     let mut all: Vec<_> = each("", &shared.robots).chain(each("", &shared.tag)).collect();
-    all.extend(each("", &shared.header));
+    all.extend(each("", &shared.header).chain(each("", &shared.limit)));
     for (name, site) in &file.site {
         all.extend(each(name, site.noindex.filter(|it| it.value)));
         all.extend(each(name, &site.robots).chain(each(name, &site.tag)));
         all.extend(each(name, &site.canonical).chain(each(name, &site.header)));
+        all.extend(each(name, &site.limit));
         all.extend(
             each(name, &site.redirect)
                 .chain(each(name, &site.redirect_to))

@@ -81,6 +81,10 @@ pub(crate) enum Answer {
         location: String,
     },
     RobotsTxt(Arc<GeneratedRobots>),
+    /// To a crawler that is past its allowance, for so many seconds.
+    TooMany {
+        retry_after: u64,
+    },
     /// To an ACME challenge of the daemon's own.
     Proof(bytes::Bytes),
 }
@@ -269,6 +273,7 @@ impl Answer {
     pub(crate) fn status(&self) -> StatusCode {
         match self {
             Self::Status(status) | Self::Redirect { status, .. } => *status,
+            Self::TooMany { .. } => StatusCode::TOO_MANY_REQUESTS,
             Self::RobotsTxt(_) | Self::Proof(_) => StatusCode::OK,
         }
     }

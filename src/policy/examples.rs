@@ -9,7 +9,7 @@ use super::checked::Checked;
 use super::compile::list_entries;
 use super::ids::{RuleId, SiteId};
 use crate::pattern::glob::{End, Glob};
-use crate::pattern::sample::FILLER;
+use crate::pattern::sample::{FILLER, OTHER_DEEP};
 
 /// Spellings tried of each shape: enough to tell one level from several.
 const VARIANTS: usize = 3;
@@ -72,7 +72,7 @@ impl Examples {
         for from in
             redirects.map(|it| &it.rule.from).chain(folder.iter().flat_map(|it| it.routes()))
         {
-            let [plain, deep] = [FILLER, "7Zq/8Zq"].map(|deep| from.sample(FILLER, deep).target);
+            let [plain, deep] = [FILLER, OTHER_DEEP].map(|deep| from.sample(FILLER, deep).target);
             // Of a long list, the single pages cross nothing that they do not show alone.
             examples
                 .seeds

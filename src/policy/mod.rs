@@ -3,7 +3,7 @@
 mod canonical;
 mod changes;
 pub(crate) mod checked;
-mod compile;
+pub(crate) mod compile;
 pub(crate) mod decision;
 #[cfg(feature = "cli")]
 pub(crate) mod diff;
@@ -12,6 +12,7 @@ mod edit;
 mod examples;
 pub(crate) mod hosting;
 pub(crate) mod ids;
+pub(crate) mod limits;
 mod lint;
 mod matcher;
 pub(crate) mod outline;
@@ -64,6 +65,7 @@ pub struct Policy {
     pub(crate) rules: ByRule<Arc<TagRule>>,
     /// For the rules under `all_sites`.
     shared: Matcher,
+    shared_limits: limits::Limits,
     revision: String,
     /// See [`changes::fingerprints`].
     fingerprints: Vec<u64>,
@@ -94,6 +96,7 @@ pub(crate) struct Site {
     pub(crate) redirect_to: Option<(String, Cited)>,
     pub(crate) redirects: Redirects,
     has_gone: bool,
+    limits: limits::Limits,
     /// Paths and queries. A deploy's own rules are held to them too.
     must_index: Vec<String>,
 }

@@ -21,10 +21,18 @@ pub(crate) struct Crawler {
     pub(crate) source: String,
     /// The entry was checked against the operator's own page.
     pub(crate) confirmed: bool,
+    /// The URL of its addresses.
+    pub(crate) ranges: Option<String>,
     /// The group that it reads before `*` when it has none of its own.
     pub(crate) fallback: Option<String>,
     #[serde(default)]
     pub(crate) ignores_star: bool,
+}
+
+impl Crawler {
+    pub(crate) fn set(&self) -> Option<&'static str> {
+        SETS.into_iter().find(|set| set[1..] == self.purpose)
+    }
 }
 
 pub(crate) fn table() -> &'static [Crawler] {

@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 use crate::pattern::mistake::{Mistake, several_in_one};
 use crate::pattern::path::Address;
-use crate::pattern::sample::FILLER;
+use crate::pattern::sample::{FILLER, OTHER, OTHER_DEEP};
 
 /// Google cuts a line at 16,663 bytes; this leaves room for the key.
 const LONGEST: usize = 16_000;
@@ -212,9 +212,9 @@ impl Pattern {
     /// A few URLs that match, the plainest first.
     pub(crate) fn samples(&self) -> impl Iterator<Item = String> + use<> {
         let spelt = |filler: &str| rooted(self.body().replace('*', filler));
-        let mut samples = vec![spelt(FILLER), spelt(""), spelt("7Zq/7Zq")];
+        let mut samples = vec![spelt(FILLER), spelt(""), spelt(OTHER_DEEP)];
         if !self.is_anchored() {
-            samples.extend([spelt(FILLER) + FILLER, spelt("7Zq") + "7Zq/7Zq"]);
+            samples.extend([spelt(FILLER) + FILLER, spelt(OTHER) + OTHER_DEEP]);
         }
         samples.into_iter()
     }

@@ -80,7 +80,7 @@ pub(crate) fn run(
         wanted.plain = (!listen.is_empty()).then_some(listen).or(wanted.plain);
         let listeners = listeners::open(&wanted, inherited)?;
         let (live, metrics) =
-            (Live::new(snapshot, &mut sources), Metrics::new(Arc::clone(&sources.store)));
+            (Live::new(snapshot, &mut sources, None), Metrics::new(Arc::clone(&sources.store)));
         let shared = open(live, metrics, certificates, &listeners, messages)?;
         shared.messages.write(Level::Warning, warnings);
         let reloader = Reloader::new(policy_file, shared, sources);
@@ -98,6 +98,10 @@ fn open(
     listeners: &[Listener],
     messages: impl io::Write + Send + 'static,
 ) -> io::Result<&'static Shared> {
+    // The stored lists count from the first request on.
+    for (url, slot) in &live.ranges.by_url {
+        crate::ranges::Published::new(url, slot, live.state.as_deref());
+    }
     let connections = Table::new(live.server.workers());
     accept::share_descriptors(connections.by_worker().len(), listeners.len());
     let certificates = Arc::new(CurrentCertificates::new(certificates, live.acme.as_deref()));

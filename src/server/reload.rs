@@ -112,7 +112,7 @@ impl Reloader {
         let shared = self.shared;
         log.into_iter().for_each(|log| shared.access_log.store(log));
         let changes = accepted.map(|(snapshot, certificates, changes)| {
-            let live = Arc::new(Live::new(snapshot, &mut self.sources));
+            let live = Arc::new(Live::new(snapshot, &mut self.sources, Some(&shared.live.load())));
             shared.certificates.files.store(Arc::new(certificates));
             self.retired.push(shared.live.swap(live));
             shared.upkeep.notify_one();

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use rustls::ClientConfig;
 use rustls::pki_types::CertificateDer;
-use url::Position;
 
 use super::{Certificates, origins};
 use crate::config::code::Code;
@@ -80,10 +79,7 @@ pub(super) fn check(
         &document.files,
         report,
     )?;
-    let directory = &settings.directory[Position::BeforeHost..Position::AfterPath];
-    let folder = state?
-        .join(state::ACME)
-        .join(directory.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-"));
+    let folder = state?.join(state::ACME).join(state::file_name(&settings.directory));
     Some(Arc::new(Acme { settings: settings.value.clone(), names, folder, tls, roots }))
 }
 

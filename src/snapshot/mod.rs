@@ -6,6 +6,7 @@ mod certificates;
 mod https;
 mod origins;
 mod pem;
+mod ranges;
 mod roots;
 
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub(crate) use self::certificates::{Certificate, Certificates};
 pub(crate) use self::https::{Acme, public_name};
 pub(crate) use self::origins::Content;
+pub(crate) use self::ranges::given_ranges;
 use crate::config::code::Code;
 use crate::config::file::ServerTable;
 use crate::config::files::Files;
@@ -32,7 +34,11 @@ pub(crate) struct Snapshot {
     pub(crate) policy: Policy,
     pub(crate) server: ServerSettings,
     pub(crate) acme: Option<Arc<Acme>>,
+    pub(crate) state: Option<PathBuf>,
+    pub(crate) ranges: foldhash::HashMap<&'static str, crate::ranges::Origin>,
     pub(crate) contents: BySite<Content>,
+    /// What each `root` that keeps its robots.txt is served with at this moment.
+    pub(crate) robots: BySite<Option<bytes::Bytes>>,
     /// As they were at this moment.
     pub(crate) folders: BySite<Option<SiteFolder>>,
 }
@@ -63,8 +69,10 @@ impl Snapshot {
                 checked.open_folders(running.map_or(&[], |(_, folders)| folders), &mut report);
                 checked.read_robots(origin_robots, &mut report);
                 checked.lint_site_files(&mut report);
-                checked.policy.sites.iter_mut().for_each(|site| site.joined = None);
             }
+            let joined = checked.policy.sites.iter_mut().map(|site| site.joined.take());
+            let robots =
+                joined.map(|joined| joined.map(|it| bytes::Bytes::clone(&it.text))).collect();
             let in_folders = report.errors() - errors;
             let Checked { policy, settings, document, folders, .. } = checked;
             let server = settings.server;
@@ -75,8 +83,11 @@ impl Snapshot {
             let certificates = Certificates::load(&server.certificates, files, &mut report);
             let acme =
                 https::check(&server, &certificates, state.as_deref(), &document, &mut report);
-            (report.errors() == in_folders)
-                .then_some((Self { policy, server, acme, contents, folders }, certificates))
+            let ranges = given_ranges(&server, files, &mut report);
+            (report.errors() == in_folders).then_some((
+                Self { policy, server, acme, state, ranges, robots, contents, folders },
+                certificates,
+            ))
         });
         Ok(Loaded { accepted, report })
     }
@@ -85,12 +96,13 @@ impl Snapshot {
 /// `None` where nothing is stored.
 fn state_folder(server: &ServerSettings, report: &mut Report) -> Option<PathBuf> {
     let user = server.acme.as_ref().map(|it| it.span);
-    let folder = server.state_dir.clone().or_else(|| user.and_then(|_| state::default_folder()));
+    let is_used = user.is_some() || server.fetches_ranges();
+    let folder = server.state_dir.clone().or_else(|| is_used.then(state::default_folder)?);
     if let Some(span) = user.filter(|_| folder.is_none()) {
         (report.error(
             Code::MissingKey,
             span,
-            "this needs a folder for its state, and the user has no home",
+            "`acme` needs a folder for its state, and the user has no home",
         ))
         .help("set `state_dir`");
     }

@@ -6,6 +6,7 @@ mod support;
 
 mod audit;
 mod cache;
+mod crawlers;
 mod example;
 mod faults_client;
 mod faults_machine;

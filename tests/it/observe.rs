@@ -32,7 +32,10 @@ fn the_log_has_one_json_line_for_each_response() {
 
     let mut lines = logged(&proxy.folder.path().join("log"), 2);
     assert!(lines[0]["time"].take().as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
+    assert!(lines[0]["duration_ms"].take().is_u64());
     let expected = json!({
+        "crawler": null, "verified": null, "banned": null, "bytes": 0, "duration_ms": null,
+        "referer": null, "cache": null, "complete": true,
         "time": null, "client": "192.0.2.1", "site": "main", "host": "example.org", "method": "GET",
         "url": "/old/a?b", "status": 200, "user_agent": "a \"b\"\t\\", "tags": ["noindex"],
         "rules": ["the \"old\" ones"], "revision": health(&proxy)["revision"],
@@ -75,7 +78,7 @@ fn metrics_count_by_names_that_no_client_chooses() {
         (r#"requests_total{site="main",status="200"}"#, 2.0),
         (r#"requests_total{site="",status="421"}"#, 1.0),
         (r#"rule_hits_total{site="main",rule="the \"old\" ones"}"#, 1.0),
-        (r#"crawler_requests_total{site="main",crawler="Googlebot"}"#, 1.0),
+        (r#"crawler_requests_total{site="main",crawler="Googlebot",verified="unknown"}"#, 1.0),
         (r#"origin_latency_seconds_count{site="main"}"#, 2.0),
         (r#"reloads_total{result="failed"}"#, 0.0),
         (r#"certificate_expiry_timestamp_seconds{file="site.pem"}"#, 67_090_118_400.0),

@@ -4,7 +4,9 @@ use crate::support::Proxy;
 
 #[test]
 fn the_packaged_policy_has_no_warning_and_serves_the_demo_site() {
-    let policy = include_str!("../../packaging/config.toml").replace(":8080\"", ":0\"");
+    let policy = include_str!("../../packaging/config.toml")
+        .replace(":8080\"", ":0\"")
+        .replace("/var/log/crawlgate/", "");
     let site = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/site");
     let proxy = Proxy::start(&policy.replace("/usr/share/crawlgate/demo", site));
 

@@ -8,7 +8,10 @@ mod site;
 
 pub(crate) use self::{
     acme::{AcmeSettings, LETS_ENCRYPT_TERMS},
-    server::{CertificateFiles, Listeners, LogTarget, ServerSettings, Timeouts, socket_address},
+    server::{
+        CertificateFiles, Listeners, LogTarget, RangesAt, ServerSettings, Timeouts, client_address,
+        network, socket_address,
+    },
     site::{CacheSettings, OriginSettings, RootSettings, SiteSettings, base_url, is_named},
 };
 use super::document::Document;

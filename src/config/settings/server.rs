@@ -1,5 +1,6 @@
 //! The `[server]` table, checked and with its defaults filled in.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,7 +13,8 @@ use crate::config::document::Document;
 use crate::config::file::{ServerTable, TimeoutsTable};
 use crate::config::report::Report;
 use crate::config::value::{At, Text};
-use crate::pattern::mistake::Mistake;
+use crate::pattern::mistake::{Mistake, nearest};
+use crate::robots::crawlers;
 
 #[derive(Debug)]
 pub(crate) struct ServerSettings {
@@ -26,6 +28,9 @@ pub(crate) struct ServerSettings {
     pub(crate) acme_webroot: Option<At<PathBuf>>,
     pub(crate) acme: Option<At<AcmeSettings>>,
     pub(crate) state_dir: Option<PathBuf>,
+    pub(crate) verifies_crawlers: bool,
+    /// By the table's name for the crawler.
+    pub(crate) crawler_ranges: BTreeMap<&'static str, At<RangesAt>>,
     pub(crate) timeouts: Timeouts,
     pub(crate) certificates: Vec<CertificateFiles>,
 }
@@ -43,6 +48,12 @@ pub(crate) struct Listeners {
 pub(crate) enum LogTarget {
     Stdout,
     File(PathBuf),
+}
+
+#[derive(Debug)]
+pub(crate) enum RangesAt {
+    File(PathBuf),
+    Url(url::Url),
 }
 
 #[derive(Debug, Clone)]
@@ -120,6 +131,17 @@ impl ServerSettings {
             acme_webroot: table.acme_webroot.as_ref().map(file),
             acme: table.acme.as_ref().and_then(|it| AcmeSettings::new(it, document, report)),
             state_dir: table.state_dir.as_ref().map(|name| document.path(name)),
+            verifies_crawlers: table.verify_crawlers.is_some_and(|it| it.value),
+            crawler_ranges: (table.crawler_ranges.iter())
+                .filter_map(|(name, place)| {
+                    let name = report.parse(Code::BadCrawler, name, known_crawler)?;
+                    Some((
+                        name,
+                        place
+                            .with(report.parse(Code::BadUrl, place, |it| ranges_at(it, document))?),
+                    ))
+                })
+                .collect(),
             timeouts: Timeouts::new(&table.timeouts, report),
             certificates,
         }
@@ -135,9 +157,64 @@ impl ServerSettings {
         self.access_log.is_some() || self.listeners.admin.is_some()
     }
 
+    pub(crate) fn fetches_ranges(&self) -> bool {
+        self.verifies_crawlers
+            || self.crawler_ranges.values().any(|it| matches!(it.value, RangesAt::Url(_)))
+    }
+
     pub(crate) fn trusts(&self, peer: IpAddr) -> bool {
         self.trusted_proxies.iter().any(|network| network.contains(&peer))
     }
+
+    /// The last address before the trusted proxies that a request came through, if `peer` is one and
+    /// the `lines` of X-Forwarded-For name any.
+    pub(crate) fn client_behind<'a>(
+        &self,
+        peer: IpAddr,
+        lines: impl DoubleEndedIterator<Item = &'a [u8]>,
+    ) -> Option<IpAddr> {
+        let mut hops =
+            lines.rev().flat_map(|line| line.rsplit(|&byte| byte == b',')).map(client_address);
+        let mut client = None;
+        while self.trusts(client.unwrap_or(peer))
+            && let Some(Some(hop)) = hops.next()
+        {
+            client = Some(hop);
+        }
+        client
+    }
+}
+
+/// An address as proxies and logs write it, perhaps with a port.
+pub(crate) fn client_address(text: &[u8]) -> Option<IpAddr> {
+    let text = str::from_utf8(text).ok()?.trim();
+    text.parse()
+        .or_else(|_| text.parse().map(|it: SocketAddr| it.ip()))
+        .ok()
+        .map(|it| it.to_canonical())
+}
+
+fn known_crawler(name: &str) -> Result<&'static str, Mistake> {
+    crawlers::known(name).map(|it| &*it.name).ok_or_else(|| {
+        let problem = format!("`{name}` is not one of the known crawlers");
+        match nearest(name, crawlers::table().iter().map(|it| &*it.name)) {
+            Some(meant) => Mistake::misspelt(problem, meant),
+            None => Mistake::new(problem, "`crawlgate crawlers` lists them"),
+        }
+    })
+}
+
+fn ranges_at(text: &str, document: &Document) -> Result<RangesAt, Mistake> {
+    if !text.contains("://") {
+        return Ok(RangesAt::File(document.path(text)));
+    }
+    let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.map(RangesAt::Url).ok_or_else(|| {
+        Mistake::new(
+            format!("`{text}` is not an HTTP or HTTPS URL"),
+            "write a URL, or a file's name",
+        )
+    })
 }
 
 fn size(text: &str) -> Result<usize, Mistake> {
@@ -252,7 +329,7 @@ pub(crate) fn socket_address(text: &str) -> Result<SocketAddr, Mistake> {
     })
 }
 
-fn network(text: &str) -> Result<IpNet, Mistake> {
+pub(crate) fn network(text: &str) -> Result<IpNet, Mistake> {
     text.parse()
         .or_else(|_| text.parse::<IpAddr>().map(|address| address.to_canonical().into()))
         .map_err(|_| {

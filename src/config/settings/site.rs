@@ -141,6 +141,17 @@ impl SiteSettings {
     }
 }
 
+impl SiteSettings {
+    /// Puts a folder in place of the site's own content, as for an audit of a build.
+    pub(crate) fn serve_folder(&mut self, folder: &std::path::Path) {
+        let path = At { span: Default::default(), value: folder.to_owned() };
+        *self = Self::Root(match self {
+            Self::Root(root) => RootSettings { path, ..root.clone() },
+            _ => RootSettings { path, platform: None, reads_files: false, compresses: false },
+        });
+    }
+}
+
 impl OriginSettings {
     fn new(table: &SiteTable, document: &Document, report: &mut Report) -> Option<Self> {
         let text = table.origin.as_ref()?;

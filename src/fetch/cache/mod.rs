@@ -49,7 +49,8 @@ pub(crate) struct Asker<'a> {
 }
 
 /// What the cache did with a request.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Outcome {
     Hit,
     /// It shared another client's request to the origin.

@@ -26,13 +26,16 @@ pub(crate) struct Endpoint {
     /// A name or an IP address, as a URL has it.
     host: String,
     port: u16,
+    /// What its certificate must name.
+    name: String,
     tls: Option<Arc<ClientConfig>>,
 }
 
 impl PartialEq for Endpoint {
     fn eq(&self, other: &Self) -> bool {
         let tls = |it: &Self| it.tls.as_ref().map(Arc::as_ptr);
-        (&self.host, self.port, tls(self)) == (&other.host, other.port, tls(other))
+        (&self.host, self.port, &self.name, tls(self))
+            == (&other.host, other.port, &other.name, tls(other))
     }
 }
 
@@ -48,7 +51,17 @@ impl Endpoint {
     /// Speaks TLS if given its settings, which an `https` URL needs.
     pub(crate) fn new(url: &Url, tls: Option<Arc<ClientConfig>>) -> Self {
         let host = url.host_str().unwrap_or_default().to_owned();
-        Self { host, port: url.port_or_known_default().unwrap_or_default(), tls }
+        Self {
+            name: host.clone(),
+            host,
+            port: url.port_or_known_default().unwrap_or_default(),
+            tls,
+        }
+    }
+
+    /// For a server that stands in for the one at `url`.
+    pub(crate) fn named(self, url: &Url) -> Self {
+        Self { name: url.host_str().unwrap_or_default().to_owned(), ..self }
     }
 
     pub(super) async fn connect(&self, limit: Duration) -> Result<Box<Connection>, Failure> {
@@ -57,7 +70,7 @@ impl Endpoint {
             let stream = Socket::new(self.open(limit).await?, descriptor);
             let controls = Arc::clone(&stream.controls);
             let Some(tls) = &self.tls else { return Connection::new(stream, controls).await };
-            let name = ServerName::try_from(self.host.trim_matches(['[', ']']).to_owned())
+            let name = ServerName::try_from(self.name.trim_matches(['[', ']']).to_owned())
                 .map_err(|error| Failure::Unreachable(io::Error::other(error)))?;
             let stream = TlsConnector::from(Arc::clone(tls)).connect(name, stream).await;
             Connection::new(

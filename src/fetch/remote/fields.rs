@@ -75,7 +75,7 @@ pub(in crate::fetch) fn claims_about_url(fields: &HeaderMap) -> impl Iterator<It
 }
 
 /// Whether a field tells the origin the client's address.
-pub(in crate::fetch) fn names_client(name: &str) -> bool {
+pub(crate) fn names_client(name: &str) -> bool {
     matches!(name, "x-forwarded-for" | "x-real-ip" | "forwarded")
 }
 

@@ -23,8 +23,8 @@ use url::{Position, Url};
 
 pub(super) use self::body::RemoteBody;
 pub(crate) use self::endpoint::{Endpoint, tls_to_origins};
-pub(crate) use self::fields::Peer;
-pub(super) use self::fields::{claims_about_url, names_client, tokens};
+pub(crate) use self::fields::{Peer, names_client};
+pub(super) use self::fields::{claims_about_url, tokens};
 use self::location::Asked;
 pub(crate) use self::pool::{Pool, Sender};
 pub(crate) use self::tunnel::Tunnel;

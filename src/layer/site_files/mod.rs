@@ -116,8 +116,18 @@ impl Job {
         memory: &Arc<Memory>,
     ) -> Option<Box<Self>> {
         let file = decision.site_file.filter(|_| decision.answer.is_none())?;
+        Some(Box::new(Self::about(file, visit, policy, folder, memory)))
+    }
+
+    fn about(
+        file: SiteFile,
+        visit: &Visit<'_>,
+        policy: &Arc<Policy>,
+        folder: Option<&Arc<SiteFolder>>,
+        memory: &Arc<Memory>,
+    ) -> Self {
         let scheme = if visit.scheme == Scheme::Https { "https" } else { "http" };
-        Some(Box::new(Self {
+        Self {
             file,
             memory: Arc::clone(memory),
             policy: Arc::clone(policy),
@@ -130,7 +140,7 @@ impl Job {
             held: None,
             faults: Vec::new(),
             lifted: None,
-        }))
+        }
     }
 
     /// Turns the client's request into the one that the site is sent.

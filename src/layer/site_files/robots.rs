@@ -1,6 +1,6 @@
 //! Serves the site's robots.txt of this moment, joined with the policy.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -9,11 +9,15 @@ use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body::Body;
 
-use super::Job;
 use super::reading::{self, Reading};
+use super::{Job, Memory};
 use crate::message::{self, answer};
+use crate::policy::Policy;
+use crate::policy::decision::SiteFile;
 use crate::policy::robots::RobotsText;
 use crate::policy::site_robots::LARGEST_FILE_MIB;
+use crate::policy::visit::Visit;
+use crate::robots::file::RobotsTxt;
 use crate::robots::parse::{self, Key};
 
 /// Crawlers read a sixteenth of this.
@@ -28,6 +32,8 @@ pub(super) struct Joined {
     /// The site has no file, and the policy nothing to add.
     is_absent: bool,
     lifted: usize,
+    /// `text`, once a request has been judged by it.
+    parsed: OnceLock<RobotsTxt<usize>>,
 }
 
 /// Leaves nothing in a request that the client chose but its host, so that no client can make the
@@ -100,6 +106,22 @@ impl Job {
         })
     }
 
+    /// Whether the last file that a visit's host gave bans it, once joined with the policy. `tell`
+    /// hears of any fault in that.
+    pub(crate) fn last_bans(
+        crawler: &str,
+        visit: &Visit<'_>,
+        policy: &Arc<Policy>,
+        memory: &Arc<Memory>,
+        tell: impl Fn(&str),
+    ) -> Option<bool> {
+        let mut job = Self::about(SiteFile::Robots, visit, policy, None, memory);
+        let joined = job.last_robots()?;
+        job.faults.iter().for_each(|fault| tell(fault));
+        let file = joined.parsed.get_or_init(|| RobotsTxt::parse(&joined.text, |_| true));
+        Some(file.ban(crawler, &job.target).is_some())
+    }
+
     /// Whether the site's robots.txt may be asked for where a redirect points.
     pub(crate) fn is_on_site(&self, from: &url::Url, to: &url::Url) -> bool {
         let bare =
@@ -118,6 +140,10 @@ impl Job {
     /// The last file that this host gave, joined with the present policy.
     pub(super) fn last_robots(&mut self) -> Option<Arc<Joined>> {
         let (last, _) = self.memory.robots.get(&self.key(self.base.clone()))?;
+        if last.revision == self.policy.revision() {
+            self.lifted = Some(last.lifted);
+            return Some(last);
+        }
         self.join(last.source.clone()).ok()
     }
 
@@ -164,6 +190,7 @@ impl Job {
             text,
             is_absent,
             lifted: joined.lifted.len(),
+            parsed: OnceLock::new(),
         }))
     }
 

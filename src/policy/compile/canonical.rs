@@ -7,7 +7,7 @@ use crate::config::file::CanonicalEntry;
 use crate::config::report::Report;
 use crate::config::value::At;
 use crate::pattern::mistake::Mistake;
-use crate::pattern::sample::FILLER;
+use crate::pattern::sample::{FILLER, OTHER, OTHER_DEEP};
 use crate::pattern::template::{PathTemplate, UrlTemplate};
 use crate::policy::canonical::CanonicalRule;
 use crate::policy::outline::CanonicalOutline;
@@ -37,7 +37,7 @@ pub(super) fn compile(
         to => UrlTemplate::parse(&to, &from),
     })?;
     let (sample, deep_sample) =
-        (from_text.with(from.sample(FILLER, FILLER)), from.sample("7Zq", "7Zq/8Zq"));
+        (from_text.with(from.sample(FILLER, FILLER)), from.sample(OTHER, OTHER_DEEP));
     let outline = CanonicalOutline { sample, deep_sample, except };
     Some((CanonicalRule { from, to, line: tags.line(entry.span) }, outline))
 }

@@ -16,7 +16,7 @@ use crate::policy::outline::Outline;
 type Listed = Result<(Option<SiteId>, String), Mistake>;
 
 /// Reads a list that belongs to `site` or, with `None`, to `all_sites`.
-pub(in crate::policy) fn entries(
+pub(crate) fn entries(
     policy: &Policy,
     list: &Source,
     site: Option<SiteId>,

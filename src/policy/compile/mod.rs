@@ -9,6 +9,7 @@ mod directives;
 mod groups;
 mod header;
 mod inherit;
+mod limit;
 mod list;
 mod redirect;
 mod robots;
@@ -25,7 +26,7 @@ use crate::config::document::Document;
 use crate::config::report::Report;
 use crate::config::source::Span;
 
-pub(super) use self::list::entries as list_entries;
+pub(crate) use self::list::entries as list_entries;
 
 pub(super) fn policy(document: &Document, report: &mut Report) -> (Policy, Outline) {
     crate::robots::agent::prepare();
@@ -48,6 +49,7 @@ pub(super) fn policy(document: &Document, report: &mut Report) -> (Policy, Outli
         hosts,
         catch_all,
         shared: Matcher::new(&tags.rules, &tags.outlines, &shared),
+        shared_limits: limit::compile(&file.all_sites.limit, document, report),
         rules: tags.rules,
         revision: document.revision(),
         fingerprints: super::changes::fingerprints(file),

@@ -129,6 +129,7 @@ pub(super) fn compile(
         redirects: Redirects::default(),
         must_index: Vec::new(),
         has_gone: !table.gone.is_empty(),
+        limits: super::limit::compile(&table.limit, tags.document, report),
         robots,
         keeps_robots,
         joined: None,

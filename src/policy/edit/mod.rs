@@ -48,6 +48,11 @@ impl Decision {
             }
             Some(Answer::RobotsTxt(robots)) => return Some(robots.text.respond(request)),
             Some(Answer::Proof(proof)) => return Some(answer::text(StatusCode::OK, proof.clone())),
+            Some(Answer::TooMany { retry_after }) => {
+                let mut response = answer::plain(StatusCode::TOO_MANY_REQUESTS);
+                response.headers_mut().insert(http::header::RETRY_AFTER, (*retry_after).into());
+                return Some(response);
+            }
             None => {}
         }
         let fields = &mut request.headers;

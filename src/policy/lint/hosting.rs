@@ -8,7 +8,7 @@ use crate::config::diagnostic::Severity;
 use crate::config::report::Report;
 use crate::config::source::Cited;
 use crate::pattern::path::{self, Address};
-use crate::pattern::sample::FILLER;
+use crate::pattern::sample::{FILLER, OTHER, OTHER_DEEP};
 use crate::pattern::template::UrlPattern;
 use crate::policy::Policy;
 use crate::policy::decision::{Answer, Decision};
@@ -331,7 +331,7 @@ impl Trace {
 
 /// URLs that match, each also with a final slash where that is ignored.
 fn samples(from: &UrlPattern) -> impl Iterator<Item = Address> {
-    let fillers = [(FILLER, FILLER), ("7Zq", "7Zq/8Zq")]
+    let fillers = [(FILLER, FILLER), (OTHER, OTHER_DEEP)]
         .into_iter()
         .take(if from.names().is_empty() { 1 } else { 2 });
     fillers.flat_map(|(filler, deep)| {

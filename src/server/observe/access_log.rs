@@ -40,6 +40,14 @@ struct Line<'a> {
     tags: &'a [Cow<'a, str>],
     rules: &'a [&'a str],
     revision: &'a str,
+    crawler: Option<&'a str>,
+    verified: Option<bool>,
+    banned: Option<bool>,
+    bytes: u64,
+    duration_ms: u64,
+    referer: Option<Cow<'a, str>>,
+    cache: Option<crate::fetch::cache::Outcome>,
+    complete: bool,
 }
 
 impl AccessLog {
@@ -97,7 +105,7 @@ impl AccessLog {
             }
             let line = Line {
                 time,
-                client: record.client,
+                client: record.identity.client,
                 site: Some(&*record.site).filter(|site| !site.is_empty()),
                 host: record.host.as_ref().map(text),
                 method: record.method.as_str(),
@@ -107,6 +115,14 @@ impl AccessLog {
                 tags: &record.tags.iter().map(text).collect::<SmallVec<[_; 4]>>(),
                 rules: &record.rules.iter().map(|rule| &*rule.label).collect::<SmallVec<[_; 4]>>(),
                 revision: &record.revision,
+                crawler: record.identity.crawler.map(|it| &*it.name),
+                verified: record.identity.verified,
+                banned: record.banned,
+                bytes: record.bytes,
+                duration_ms: record.began.elapsed().as_millis() as u64,
+                referer: record.referer.as_ref().map(text),
+                cache: record.cache,
+                complete: record.is_complete,
             };
             bytes.clear();
             if json::write_line(&mut *bytes, &line).is_ok() {

@@ -35,7 +35,10 @@ struct SiteAndStatus {
 struct SiteAndCrawler {
     site: Name,
     crawler: &'static str,
+    verified: &'static str,
 }
+
+const VERIFIED: [&str; 3] = ["false", "true", "unknown"];
 
 type Labels<const N: usize> = [(&'static str, Name); N];
 
@@ -44,7 +47,8 @@ pub(in crate::server) struct Metrics {
     registry: Registry,
     requests: Family<SiteAndStatus, Counter>,
     rule_hits: Family<Labels<2>, Counter>,
-    crawler_requests: Family<SiteAndCrawler, Counter>,
+    /// All requests, those for banned URLs, and those that got 429.
+    by_crawler: [Family<SiteAndCrawler, Counter>; 3],
     origin_latency: Family<Labels<1>, Histogram, fn() -> Histogram>,
     /// The sites that have series, and the labels in `rule_hits`. A family cannot list its own.
     sites: Mutex<HashSet<Name>>,
@@ -106,12 +110,12 @@ impl Metrics {
                 "Responses that a tag rule applied to",
                 Family::default(),
             ),
-            crawler_requests: add(
-                all,
-                "crawler_requests",
-                "Requests whose User-Agent names a known crawler",
-                Family::default(),
-            ),
+            by_crawler: [
+                ("crawler_requests", "Requests whose User-Agent names a known crawler"),
+                ("crawler_violations", "Those of them that robots.txt bans"),
+                ("crawler_limited", "Those of them that got 429"),
+            ]
+            .map(|(name, help)| add(all, name, help, Family::default())),
             origin_latency: add(
                 all,
                 "origin_latency_seconds",
@@ -188,9 +192,14 @@ impl Metrics {
                 self.rules.lock().unwrap_or_else(PoisonError::into_inner).insert(labels);
             }
         }
-        if let Some(crawler) = record.crawler {
-            let labels = SiteAndCrawler { site: site.clone(), crawler: &crawler.name };
-            self.crawler_requests.get_or_create(&labels).inc();
+        if let Some(crawler) = record.identity.crawler {
+            let verified = VERIFIED[record.identity.verified.map_or(2, usize::from)];
+            let labels = SiteAndCrawler { site: site.clone(), crawler: &crawler.name, verified };
+            let counts =
+                [true, record.banned == Some(true), status == StatusCode::TOO_MANY_REQUESTS];
+            for (family, _) in self.by_crawler.iter().zip(counts).filter(|it| it.1) {
+                family.get_or_create(&labels).inc();
+            }
         }
         let labels = SiteAndStatus { site, status: status.as_u16() };
         if self.requests.get_or_create(&labels).inc() == 0 {
@@ -226,9 +235,12 @@ impl Metrics {
             for status in 100..1000 {
                 self.requests.remove(&SiteAndStatus { site: site.clone(), status });
             }
-            for crawler in crawlers::table() {
-                self.crawler_requests
-                    .remove(&SiteAndCrawler { site: site.clone(), crawler: &crawler.name });
+            for (crawler, verified) in crawlers::table()
+                .iter()
+                .flat_map(|it| VERIFIED.map(|verified| (&*it.name, verified)))
+            {
+                let labels = SiteAndCrawler { site: site.clone(), crawler, verified };
+                self.by_crawler.iter().for_each(|family| _ = family.remove(&labels));
             }
             self.origin_latency.remove(&[("site", site)]);
         }

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::Context;
 use super::outgoing::OpenRequest;
-use crate::fetch::cache::Asker;
+use crate::fetch::cache::{Asker, Outcome};
 use crate::fetch::{
     Body, Failure, Fetched, Folder, Found, Packing, Peer, Remote, Sender, Source, Upload, Via,
 };
@@ -79,6 +79,7 @@ pub(super) async fn fetch(
             if let Some((cache, asker)) = cache
                 && let Some(response) = cache.hit(head, &upload, asker).await
             {
+                context.record.iter_mut().for_each(|it| it.cache = Some(Outcome::Hit));
                 return (response, None);
             }
             if !open.begin_fetch(source.most_at_once(), &context.route).await {
@@ -90,7 +91,10 @@ pub(super) async fn fetch(
             match cache {
                 Some((cache, asker)) => {
                     let fetching = Box::pin(cache.miss(head, upload, asker, ask, report));
-                    fetching.await.map(|(fetched, _)| fetched)
+                    fetching.await.map(|(fetched, outcome)| {
+                        context.record.iter_mut().for_each(|it| it.cache = Some(outcome));
+                        fetched
+                    })
                 }
                 None => ask(head, upload).await,
             }

@@ -1,32 +1,42 @@
 //! Identify: where a request really comes from. Only a trusted proxy is believed about that.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 use http::request::Parts;
 
-use crate::config::settings::ServerSettings;
+use crate::fetch::names_client;
 use crate::pattern::field;
-use crate::policy::visit::Scheme;
+use crate::policy::visit::{Scheme, Visit};
+use crate::robots::crawlers::Crawler;
 use crate::server::connection::Connection;
 use crate::server::services::Live;
 
-/// The client: the last address before the trusted proxies that the request came through.
-pub(super) fn client(head: &Parts, connection: &Connection, server: &ServerSettings) -> IpAddr {
-    let mut client = connection.peer.address;
-    if !server.trusts(client) {
-        return client;
+#[derive(Debug, Clone, Copy)]
+pub(in crate::server) struct Identity {
+    pub(in crate::server) client: IpAddr,
+    /// The one that it claims to be.
+    pub(in crate::server) crawler: Option<&'static Crawler>,
+    /// `None` where that crawler has no list, or the client's address is in doubt.
+    pub(in crate::server) verified: Option<bool>,
+}
+
+pub(super) fn identity(
+    head: &Parts,
+    visit: &Visit<'_>,
+    connection: &Connection,
+    live: &Live,
+) -> Identity {
+    let lines = head.headers.get_all("x-forwarded-for").into_iter();
+    let (peer, crawler) = (connection.peer.address, visit.agent.known());
+    let behind = live.server.client_behind(peer, lines.map(|line| line.as_bytes()));
+    let is_certain =
+        |_: &bool| behind.is_some() || !head.headers.keys().any(|it| names_client(it.as_str()));
+    let client = behind.unwrap_or(peer);
+    Identity {
+        client,
+        crawler,
+        verified: crawler.and_then(|it| live.ranges.verifies(it, client)).filter(is_certain),
     }
-    let lines = head.headers.get_all("x-forwarded-for").iter().rev();
-    for hop in lines.flat_map(|line| line.to_str().unwrap_or_default().rsplit(',')).map(str::trim) {
-        let Ok(address) = hop.parse().or_else(|_| hop.parse().map(|it: SocketAddr| it.ip())) else {
-            break;
-        };
-        client = IpAddr::to_canonical(&address);
-        if !server.trusts(client) {
-            break;
-        }
-    }
-    client
 }
 
 /// The scheme that the client used, here or to a trusted proxy.

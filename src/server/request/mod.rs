@@ -1,12 +1,14 @@
-//! The path of one request: admit, identify, decide, fetch, edit, record.
+//! The path of one request: admit, identify, decide, limit, fetch, edit, record.
 
 mod admit;
 mod fetch;
 mod identify;
+mod limit;
 mod outgoing;
 pub(super) mod record;
 mod site_files;
 
+use std::cell::LazyCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -87,10 +89,7 @@ pub(super) fn handle(
             record.add_response(&response, applied);
         }
         let (site, record) = (Arc::clone(&context.route.name), context.record);
-        Reply {
-            response: response.map(|body| Outgoing { body, site, _record: record, open }),
-            tunnel,
-        }
+        Reply { response: response.map(|body| Outgoing { body, site, record, open }), tunnel }
     }
 }
 
@@ -125,6 +124,11 @@ fn begin(
                 (site_route, Some(&*live.policy), Decision::answering(status))
             }
         };
+    let identity = LazyCell::new(|| identify::identity(head, &visit, connection, &live));
+    // A request that is begun again has been counted.
+    if policy.is_some() && !has_waited {
+        limit::limit(&visit, || *identity, &live, &mut decision);
+    }
     let mut looked = Ok(None);
     if let Some(source @ Source::Folder(folder, _)) = &route.source
         && decision.needs_folder()
@@ -140,8 +144,8 @@ fn begin(
 
     let job = Job::new(&decision, &visit, &live.policy, folder.as_deref(), &shared.site_files);
     let record = live.server.is_observed().then(|| {
-        let client = identify::client(head, connection, &live.server);
-        Record::begin(head, client, visit.agent.known(), site_route, shared)
+        let banned = site.ok().and_then(|_| record::is_banned(&visit, &live, shared));
+        Record::begin(head, *identity, banned, site_route, shared)
     });
     Ok(Context { route: Arc::clone(route), looked, job, scheme, decision, record })
 }

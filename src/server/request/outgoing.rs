@@ -69,7 +69,7 @@ pub(in crate::server) struct Outgoing {
     pub(super) body: fetch::Body,
     /// The site's name, for the message if the body fails.
     pub(super) site: Arc<str>,
-    pub(super) _record: Option<Box<Record>>,
+    pub(super) record: Option<Box<Record>>,
     pub(super) open: OpenRequest,
 }
 
@@ -81,10 +81,20 @@ impl Body for Outgoing {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        let Self { body, site, open: OpenRequest { connection, .. }, .. } = &mut *self;
+        let Self { body, site, record, open: OpenRequest { connection, .. } } = &mut *self;
         let multiplexer = connection.activity().multiplexer.get();
         multiplexer.inspect(|it| body.limit_chunks(it.chunk_size()));
-        let polled = Pin::new(body).poll_frame(cx);
+        let polled = Pin::new(&mut *body).poll_frame(cx);
+        match (record, &polled) {
+            (Some(record), Poll::Ready(Some(Ok(frame)))) => {
+                record.bytes += frame.data_ref().map_or(0, Bytes::len) as u64;
+                record.is_complete = body.is_end_stream()
+                    || frame.is_trailers()
+                    || record.length == Some(record.bytes);
+            }
+            (Some(record), Poll::Ready(None)) => record.is_complete = true,
+            _ => {}
+        }
         if let Poll::Ready(Some(Err(failure))) = &polled {
             let messages = &connection.worker.shared.messages;
             messages.error(format_args!("site {site}: a response was cut short: {failure}"));

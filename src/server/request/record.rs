@@ -1,23 +1,28 @@
 //! Record: what became of a request, for the access log and the metrics.
 
-use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Instant;
 
-use http::header::{HOST, USER_AGENT};
+use headers::{ContentLength, HeaderMapExt};
+use http::header::{HOST, REFERER, USER_AGENT};
 use http::request::Parts;
 use http::{HeaderValue, Method, Response, StatusCode, Uri};
 use smallvec::SmallVec;
 
+use super::identify::Identity;
+use crate::fetch::cache::Outcome;
+use crate::layer::site_files::Job;
 use crate::policy::selected::AppliedRules;
-use crate::robots::crawlers::Crawler;
+use crate::policy::visit::Visit;
 use crate::server::Shared;
-use crate::server::services::Route;
+use crate::server::services::{Live, Route};
 use crate::tags::X_ROBOTS_TAG;
 
 /// It is written when it is dropped, unless the client left before there was a response.
 pub(in crate::server) struct Record {
-    pub(in crate::server) client: IpAddr,
-    pub(in crate::server) crawler: Option<&'static Crawler>,
+    pub(in crate::server) began: Instant,
+    pub(in crate::server) identity: Identity,
+    pub(in crate::server) banned: Option<bool>,
     /// Empty if no site has the host.
     pub(in crate::server) site: Arc<str>,
     pub(in crate::server) revision: Arc<str>,
@@ -25,10 +30,17 @@ pub(in crate::server) struct Record {
     pub(in crate::server) uri: Uri,
     pub(in crate::server) host: Option<HeaderValue>,
     pub(in crate::server) user_agent: Option<HeaderValue>,
+    pub(in crate::server) referer: Option<HeaderValue>,
     status: Option<StatusCode>,
     /// The X-Robots-Tag lines that were sent.
     pub(in crate::server) tags: SmallVec<[HeaderValue; 2]>,
     pub(in crate::server) rules: AppliedRules,
+    pub(in crate::server) cache: Option<Outcome>,
+    /// How much of the body has been handed to the connection.
+    pub(in crate::server) bytes: u64,
+    /// hyper asks a body for nothing past its Content-Length, and not even for its end.
+    pub(super) length: Option<u64>,
+    pub(in crate::server) is_complete: bool,
     is_counted: bool,
     shared: &'static Shared,
 }
@@ -37,32 +49,63 @@ impl Record {
     /// Copies what it needs now, as the head is rewritten for the origin.
     pub(super) fn begin(
         head: &Parts,
-        client: IpAddr,
-        crawler: Option<&'static Crawler>,
+        identity: Identity,
+        banned: Option<bool>,
         route: &Route,
         shared: &'static Shared,
     ) -> Box<Self> {
         Box::new(Self {
-            client,
-            crawler,
+            began: Instant::now(),
+            identity,
+            banned,
             site: Arc::clone(&route.name),
             revision: Arc::clone(&route.revision),
             method: head.method.clone(),
             uri: head.uri.clone(),
             host: head.headers.get(HOST).cloned(),
             user_agent: head.headers.get(USER_AGENT).cloned(),
+            referer: head.headers.get(REFERER).cloned(),
             status: None,
             tags: SmallVec::new(),
             rules: AppliedRules::default(),
+            cache: None,
+            bytes: 0,
+            length: None,
+            is_complete: false,
             is_counted: route.server.listeners.admin.is_some(),
             shared,
         })
     }
 
-    pub(super) fn add_response<B>(&mut self, response: &Response<B>, rules: AppliedRules) {
+    pub(super) fn add_response(
+        &mut self,
+        response: &Response<impl http_body::Body>,
+        rules: AppliedRules,
+    ) {
         (self.status, self.rules) = (Some(response.status()), rules);
+        self.is_complete = response.body().is_end_stream();
+        if response.body().size_hint().exact().is_none() {
+            self.length = response.headers().typed_get::<ContentLength>().map(|it| it.0);
+        }
         self.tags.extend(response.headers().get_all(X_ROBOTS_TAG).iter().cloned());
     }
+}
+
+/// What the robots.txt of this moment says to a known crawler. An origin's own file is known only
+/// where it has been joined with the policy, and then as it was last fetched.
+pub(super) fn is_banned(visit: &Visit<'_>, live: &Live, shared: &Shared) -> Option<bool> {
+    let (crawler, target) = (&*visit.agent.known()?.name, visit.target.as_sent());
+    let (site, route) = (&live.policy.sites[visit.site], &live.routes[visit.site]);
+    let by_policy = site.robots.as_ref().is_some_and(|it| it.file.ban(crawler, &target).is_some());
+    if by_policy || !site.keeps_robots || visit.target.path.is_robots_txt() {
+        return Some(by_policy);
+    }
+    if route.folder.is_some() {
+        return Some(route.folder_robots.load().as_ref()?.file.ban(crawler, &target).is_some());
+    }
+    let tell = |fault: &str| shared.messages.error(format_args!("{route}{fault}"));
+    site.joins_robots()
+        .then(|| Job::last_bans(crawler, visit, &live.policy, &shared.site_files, tell))?
 }
 
 impl Drop for Record {

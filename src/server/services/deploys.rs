@@ -1,5 +1,5 @@
-//! Follows the files that change with no reload: certificates, and each `root`'s `_redirects` and
-//! `_headers`.
+//! Follows the files that change with no reload: certificates, and each `root`'s `_redirects`,
+//! `_headers` and robots.txt.
 
 use std::io;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use annotate_snippets::Renderer;
 
+use super::folder_robots::FolderRobots;
 use crate::config::diagnostic::Severity;
 use crate::config::files::Files;
 use crate::config::report::Report;
@@ -65,6 +66,11 @@ fn refresh_folders(shared: &Shared) {
     let live = shared.live.load_full();
     for (site, route) in live.routes.iter_enumerated() {
         let Some(slot) = &route.folder else { continue };
+        if live.server.is_observed() && live.policy.sites[site].keeps_robots {
+            let (root, last) = (&slot.load_full().root.path, route.folder_robots.load_full());
+            let changed = FolderRobots::reread(&live.policy.sites[site], root, last.as_deref());
+            changed.into_iter().for_each(|it| route.folder_robots.store(Some(it)));
+        }
         let Some(before) = Some(slot.load_full()).filter(|it| it.is_stale()) else { continue };
         let (files, mut report) = (Files::waiting_for_writers(), Report::default());
         if let Some(folder) =

@@ -1,21 +1,26 @@
 //! What outlives a reload. Each service has one job, and is reconciled with each new snapshot.
 
+mod allowances;
 pub(super) mod certificates;
 pub(super) mod deploys;
+mod folder_robots;
 pub(super) mod sources;
 pub(super) mod upkeep;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 
+use self::allowances::Allowances;
+use self::folder_robots::FolderRobots;
 use self::sources::Sources;
 use crate::config::settings::ServerSettings;
 use crate::fetch::Source;
 use crate::policy::Policy;
 use crate::policy::hosting::folder::SiteFolder;
 use crate::policy::ids::BySite;
+use crate::ranges::Ranges;
 use crate::snapshot::{Acme, Snapshot};
 
 /// A snapshot with the services' handles for it. One store publishes both, so no request can get
@@ -25,6 +30,8 @@ pub(super) struct Live {
     pub(super) policy: Arc<Policy>,
     pub(super) server: Arc<ServerSettings>,
     pub(super) acme: Option<Arc<Acme>>,
+    pub(super) ranges: Ranges,
+    pub(super) state: Option<std::path::PathBuf>,
     pub(super) routes: BySite<Arc<Route>>,
     /// For requests that no site takes. Its source is `acme_webroot`.
     pub(super) no_site: Arc<Route>,
@@ -40,34 +47,53 @@ pub(super) struct Route {
     pub(super) source: Option<Source>,
     /// The rules in a `root`, which change with each deploy.
     pub(super) folder: Option<ArcSwap<SiteFolder>>,
+    pub(super) folder_robots: ArcSwapOption<FolderRobots>,
+    pub(super) allowances: Allowances,
     /// How many bans its robots.txt lost to `must_index` when it was last asked for.
     pub(super) lifted_bans: AtomicUsize,
 }
 
 impl Live {
-    pub(super) fn new(snapshot: Snapshot, sources: &mut Sources) -> Self {
+    pub(super) fn new(snapshot: Snapshot, sources: &mut Sources, before: Option<&Self>) -> Self {
         let (webroot, by_site) = sources.reconcile(&snapshot);
         let (policy, server) = (Arc::new(snapshot.policy), Arc::new(snapshot.server));
-        let route = |name: Arc<str>, source, folder: Option<SiteFolder>| {
-            Arc::new(Route {
-                name,
-                revision: policy.revision().into(),
-                server: Arc::clone(&server),
-                source,
-                folder: folder.map(ArcSwap::from_pointee),
-                lifted_bans: AtomicUsize::new(0),
-            })
+        let route = |name: Arc<str>, source| Route {
+            name,
+            revision: policy.revision().into(),
+            server: Arc::clone(&server),
+            source,
+            folder: None,
+            folder_robots: ArcSwapOption::empty(),
+            allowances: Allowances::default(),
+            lifted_bans: AtomicUsize::new(0),
         };
-        let sites = policy.sites.iter().zip(by_site).zip(snapshot.folders);
-        let routes = sites
-            .map(|((site, source), folder)| route(Arc::clone(&site.name), source, folder))
-            .collect();
+        let spent: foldhash::HashMap<_, _> =
+            before.iter().flat_map(|it| &it.routes).map(|it| (&it.name, &it.allowances)).collect();
+        let sites =
+            policy.sites.iter_enumerated().zip(by_site).zip(snapshot.folders).zip(snapshot.robots);
+        let routes = sites.map(|((((id, site), source), folder), robots)| {
+            Arc::new(Route {
+                folder: folder.map(ArcSwap::from_pointee),
+                folder_robots: robots
+                    .filter(|_| server.is_observed())
+                    .map(|it| FolderRobots::of(&it))
+                    .into(),
+                allowances: Allowances::new(policy.limited(id), spent.get(&site.name).copied()),
+                ..route(Arc::clone(&site.name), source)
+            })
+        });
         Self {
-            routes,
-            no_site: route("".into(), webroot, None),
+            routes: routes.collect(),
+            no_site: Arc::new(route("".into(), webroot)),
+            ranges: Ranges::new(
+                &snapshot.ranges,
+                server.verifies_crawlers,
+                before.map(|it| &it.ranges),
+            ),
+            acme: snapshot.acme,
+            state: snapshot.state,
             policy,
             server,
-            acme: snapshot.acme,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The thread that talks to servers other than origins. Each job is a task, which lasts for as long
 //! as the live policy asks for it.
 
+use std::cell::LazyCell;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,8 +9,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::task::{JoinHandle, spawn_local};
+use url::Url;
 
 use crate::acme::{self, Authority, News, Reason};
+use crate::fetch::tls_to_origins;
+use crate::pattern::mistake::printable;
+use crate::ranges::{Published, Slot};
 use crate::server::Shared;
 use crate::server::observe::messages::Level;
 use crate::server::observe::status;
@@ -27,8 +32,9 @@ pub(in crate::server) fn start(shared: &'static Shared, answers_http: bool) -> i
         let runtime =
             Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
         runtime.block_on(async {
-            let mut keepers = Keepers::default();
+            let (mut keepers, mut followers) = (Keepers::default(), HashMap::default());
             loop {
+                follow_ranges(&mut followers, shared);
                 keepers.reconcile(shared, answers_http).await;
                 shared.upkeep.notified().await;
             }
@@ -38,6 +44,27 @@ pub(in crate::server) fn start(shared: &'static Shared, answers_http: bool) -> i
         run().unwrap_or_else(|error| shared.messages.error(format_args!("no upkeep: {error}")))
     };
     std::thread::Builder::new().name("upkeep".into()).spawn(reporting).map(drop)
+}
+
+fn follow_ranges(followers: &mut HashMap<Url, (Slot, JoinHandle<()>)>, shared: &'static Shared) {
+    let live = shared.live.load_full();
+    let is_wanted = |url: &Url, slot: &Slot| {
+        live.ranges.by_url.get(url).is_some_and(|it| Arc::ptr_eq(it, slot))
+    };
+    followers
+        .extract_if(|url, (slot, _)| !is_wanted(url, slot))
+        .for_each(|(_, (_, it))| it.abort());
+    let tls = LazyCell::new(|| tls_to_origins(Vec::new()).ok());
+    for (url, slot) in &live.ranges.by_url {
+        if !followers.contains_key(url)
+            && let Some(tls) = tls.clone()
+        {
+            let list = Published::new(url, slot, live.state.as_deref());
+            let tell = |problem: String| shared.messages.error(printable(&problem));
+            let follower = spawn_local(async move { list.follow(&tls, tell).await });
+            followers.insert(url.clone(), (Arc::clone(slot), follower));
+        }
+    }
 }
 
 impl Keepers {

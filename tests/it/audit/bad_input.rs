@@ -115,7 +115,7 @@ fn a_body_that_never_ends() {
             wire.send([b'x'; 65536])?;
         }
     });
-    assert_finds(&origin, &["home-hidden /", "oversized-page /"], "endless");
+    assert_finds(&origin, &["home-hidden /", "oversized-page /"], "over 2 MiB");
 }
 
 #[test]

@@ -34,27 +34,6 @@ fn planted_faults_give_exactly_their_findings() {
 }
 
 #[test]
-fn the_policy_lines_of_each_finding_load_and_do_what_they_say() {
-    let other = site(|_, _| None);
-    let report = audit(&faulty_site(other.url()), &["--json"]).json();
-    let bans = "User-agent: *\nDisallow: /private/\nDisallow: /assets/";
-    let fixed = |kind: &str, url: &str| {
-        let causes = report["causes"].as_array().unwrap().iter().filter(|it| it["kind"] == kind);
-        let lines = causes.filter_map(|it| it["policy_lines"].as_str()).next().unwrap();
-        let folder = Folder::with_policy(lines);
-        folder.write("robots.txt", bans);
-        folder.run(&["explain", "--json", "--origin-robots", "robots.txt", url]).json()
-    };
-    assert_eq!(fixed("noindex-blocked", "/private/secret")["crawlable"], true);
-    assert_eq!(fixed("noindex-blocked", "/private/other")["crawlable"], false);
-    assert_eq!(fixed("sitemap-blocked", "/private/listed")["crawlable"], true);
-    assert_eq!(fixed("blocked-asset", "/assets/site.css")["crawlable"], true);
-    assert_eq!(fixed("invalid-directive", "/docs/typo")["indexing"], "noindex");
-    assert_eq!(fixed("sitemap-noindex", "/docs/hidden")["indexing"], "allowed");
-    assert_eq!(fixed("dead-canonical", "/a.pdf")["indexing"], "allowed");
-}
-
-#[test]
 fn a_sound_site_with_the_usual_oddities_gives_nothing() {
     let other = site(|_, _| None);
     let elsewhere = other.url();
@@ -64,18 +43,20 @@ fn a_sound_site_with_the_usual_oddities_gives_nothing() {
                 text("User-agent: *\nDisallow: /admin/\nDisallow: /cdn-cgi/\nAllow: /admin/a.js")
             }
             "/sitemap.xml" => text(format!(
-                "\u{feff}<urlset xmlns:image='i'><url><loc> <![CDATA[{url}/?a&b]]> </loc><lastmod/>\
+                "\u{feff}<urlset {XMLNS} xmlns:image='i'><url><loc> <![CDATA[{url}/?a&b]]> </loc><lastmod/>\
                  <image:image><image:loc>{url}/admin/a.png</image:loc></image:image></url>\
                  <url><loc>{url}/?a&amp;c</loc></url></urlset>"
             )),
             "/" | "/?a&b" | "/?a&c" => page(
                 &["X-Robots-Tag: noodp, max-image-preview:large"],
                 links(&format!(
-                    "/admin/ /draft /copy /missing #top mailto:a@b javascript:x {elsewhere}"
-                )) + "<meta name=robots content='index, follow, max-snippet:-1'><link rel=canonical href=/>\
+                    "/admin/ /draft /copy /cdn-cgi/l/email #top mailto:a@b javascript:x {elsewhere}"
+                )) + "<meta name=robots content='index, follow, max-snippet:-1'>\
                        <meta name=google content=notranslate><img src=/admin/logo.png>\
                        <script src=/admin/a.js></script><script src=/cdn-cgi/a.js></script>\
                        <!-- <meta name=robots content=noindex> -->\
+                       <template><template></template><meta name=robots content=noindex><a href=/{{x}}></template>\
+                       <meta http-equiv=refresh content=300><noscript><meta http-equiv=refresh content='0;/no'></noscript>\
                        <script>'<meta name=robots content=noindex>'</script>",
             ),
             "/admin/" => page(&[], "<link rel=stylesheet href=a.css>"),

@@ -3,6 +3,8 @@
 mod bad_input;
 mod crawl;
 mod findings;
+mod fixes;
+mod folder;
 mod html;
 mod policy;
 
@@ -10,6 +12,7 @@ use std::io::Write;
 
 use crate::support::{Folder, Origin, Run, reply};
 
+const XMLNS: &str = "xmlns='http://www.sitemaps.org/schemas/sitemap/0.9'";
 const HTML: &str = "Content-Type: text/html";
 
 /// A site whose answers can name its own URL. `None` is a 404.
@@ -40,7 +43,7 @@ fn links(paths: &str) -> String {
 fn urlset(url: &str, paths: &str) -> String {
     let entries: String =
         paths.split(' ').map(|it| format!("<url><loc>{url}{it}</loc></url>")).collect();
-    format!("<?xml version=\"1.0\"?>\n<urlset>{entries}</urlset>")
+    format!("<?xml version=\"1.0\"?>\n<urlset {XMLNS}>{entries}</urlset>")
 }
 
 fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
@@ -81,7 +84,7 @@ fn faulty_site(other: String) -> Origin {
                  Sitemap: {url}/index.xml\nSitemap: {url}/lost.xml\nSitemap: {other}/theirs.xml\n"
             )),
             "/index.xml" => text(format!(
-                "<sitemapindex><sitemap><loc>{url}/a.xml.gz</loc></sitemap><sitemap><loc>{url}/b.txt</loc></sitemap></sitemapindex>"
+                "<sitemapindex {XMLNS}><sitemap><loc>{url}/a.xml.gz</loc></sitemap><sitemap><loc>{url}/b.txt</loc></sitemap></sitemapindex>"
             )),
             "/a.xml.gz" => reply(200, &[], gzip(urlset(url, "/ /docs/hidden /private/listed"))),
             "/b.txt" => text(format!("{url}/gone\r\n{url}/moved\r\n")),

@@ -25,9 +25,7 @@ to = "/{page}"
 
 fn origin() -> Origin {
     site(|target, _| match target {
-        "/" => {
-            Some(page(&[], links("/a.pdf /a.md /search/ /own /missing.pdf") + "<img src=/logo>"))
-        }
+        "/" => Some(page(&[], links("/a.pdf /a.md /search/ /own") + "<img src=/logo>")),
         "/a.pdf" => Some(reply(200, &["X-Robots-Tag: index, nosnippet"], "")),
         "/logo" => Some(reply(200, &["Content-Type: image/png"], "")),
         "/own" => Some(page(&["X-Robots-Tag: noindex"], "")),

@@ -8,15 +8,7 @@ use serde_json::json;
 
 use super::pebble::{Pebble, answer};
 use super::{NAME, YEAR, await_problem, stored};
-use crate::support::{Folder, PATIENCE, Proxy, eventually};
-
-/// Kills the daemon, and starts another on its files once `meanwhile` has seen to them.
-fn restart(mut proxy: Proxy, meanwhile: impl FnOnce(&Folder)) -> Proxy {
-    let folder = std::mem::replace(&mut proxy.folder, Folder::new());
-    drop(proxy);
-    meanwhile(&folder);
-    Proxy::start_after(folder, ":")
-}
+use crate::support::{PATIENCE, Proxy, eventually};
 
 #[test]
 #[ignore = "needs pebble"]
@@ -25,11 +17,11 @@ fn a_restart_needs_no_authority_and_a_damaged_file_is_replaced() {
     let proxy = pebble.serve(&[NAME]);
     let first = pebble.await_certificate(&proxy, NAME);
     pebble.script(|_, _| answer(500, 0, &json!("down")));
-    let proxy = restart(proxy, |_| {});
+    let proxy = proxy.restart(|_| {});
     assert_eq!((pebble.shown(&proxy, NAME), proxy.get("/").status), (Some(first.clone()), 308));
 
     pebble.script(|_, ask| ask());
-    let proxy = restart(proxy, |folder| {
+    let proxy = proxy.restart(|folder| {
         for name in ["example.org.pem", "example.org.json", "account.key"] {
             let text = fs::read(stored(folder, name)).unwrap();
             fs::write(stored(folder, name), &text[..text.len() / 2]).unwrap();
@@ -49,7 +41,7 @@ fn a_restart_loop_places_no_more_orders() {
         proxy.stderr().matches("error: no certificate").count() == 2
     });
     for _ in 0..5 {
-        proxy = restart(proxy, |_| {});
+        proxy = proxy.restart(|_| {});
         await_problem(&proxy, "refused");
         std::thread::sleep(std::time::Duration::from_millis(300));
     }
@@ -71,7 +63,7 @@ fn a_rate_limit_outlives_a_restart() {
         next_try.duration_since(jiff::Timestamp::now()).as_secs() > 7000
             && !proxy.stderr().contains('\u{1b}')
     );
-    assert_eq!(await_problem(&restart(proxy, |_| {}), "refused")["next_try"], limited["next_try"]);
+    assert_eq!(await_problem(&proxy.restart(|_| {}), "refused")["next_try"], limited["next_try"]);
 }
 
 #[test]
@@ -103,7 +95,7 @@ fn a_kill_in_mid_write_loses_no_certificate() {
     });
     let proxy = pebble.serve(&[NAME]);
     let chain = has_reached.recv_timeout(PATIENCE).unwrap();
-    let proxy = restart(proxy, |folder| {
+    let proxy = proxy.restart(|folder| {
         let key = fs::read_to_string(stored(folder, "example.org.next")).unwrap();
         let half = [key.trim_end().as_bytes(), b"\n", &chain[..chain.len() / 3]].concat();
         fs::write(stored(folder, "example.org.next"), half).unwrap();

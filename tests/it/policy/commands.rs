@@ -25,7 +25,7 @@ fn explain_gives_the_rule_and_line_behind_each_answer() {
     assert_eq!(
         *hidden,
         json!({"url": urls[0], "site": "docs", "crawler": "Googlebot", "type": "text/html", "status": null, "location": null, "answered_by": null, "headers": {}, "crawlable": true,
-               "indexing": "noindex", "robots_rule": null, "enforced": false, "tags": ["noindex"],
+               "indexing": "noindex", "robots_rule": null, "enforced": false, "limit": null, "tags": ["noindex"],
                "rules": [{"name": "old versions", "line": 5}], "canonical": null})
     );
     assert_eq!(

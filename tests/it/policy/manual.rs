@@ -25,6 +25,7 @@ fn the_examples_do_what_they_show() {
         "docs/hosting.md",
         "docs/cache.md",
         "docs/https.md",
+        "docs/crawlers.md",
         "docs/site-files.md",
     ] {
         let folder = Folder::with_policy("");

@@ -56,6 +56,14 @@ impl Proxy {
         proxy
     }
 
+    /// Kills the daemon, and starts another on its files once `meanwhile` has seen to them.
+    pub fn restart(mut self, meanwhile: impl FnOnce(&Folder)) -> Self {
+        let folder = std::mem::replace(&mut self.folder, Folder::new());
+        drop(self);
+        meanwhile(&folder);
+        Self::start_after(folder, ":")
+    }
+
     /// All that the daemon has said so far.
     pub fn stderr(&self) -> String {
         self.stderr.lock().unwrap().clone()

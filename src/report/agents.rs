@@ -1,0 +1,50 @@
+//! What kind of client each User-Agent is.
+
+use foldhash::HashMap;
+use regex::bytes::Regex;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::robots::agent::Agent;
+use crate::robots::crawlers::Crawler;
+
+const MOST_REMEMBERED: usize = 20_000;
+
+#[derive(Clone, Copy)]
+pub(super) enum Client {
+    Crawler(&'static Crawler),
+    /// It looks like a program, and is not in the table.
+    Bot,
+    Person,
+}
+
+pub(super) struct Agents {
+    seen: HashMap<u64, Client>,
+    signs: Regex,
+}
+
+impl Default for Agents {
+    fn default() -> Self {
+        let signs =
+            Regex::new(r"(?i-u)bot(?:[/;)-]|$)|crawl|spider|scrap|headless|http|compatible; [^m]");
+        Self { seen: HashMap::default(), signs: signs.expect("the pattern is fixed") }
+    }
+}
+
+impl Agents {
+    pub(super) fn client(&mut self, agent: &[u8]) -> Client {
+        if self.seen.len() >= MOST_REMEMBERED {
+            self.seen.clear();
+        }
+        *self.seen.entry(xxh3_64(agent)).or_insert_with(|| {
+            let is_browser = || {
+                (agent.starts_with(b"Mozilla/") || agent.starts_with(b"Opera/"))
+                    && !self.signs.is_match(agent)
+            };
+            match Agent::new(agent).known() {
+                Some(crawler) => Client::Crawler(crawler),
+                None if is_browser() => Client::Person,
+                None => Client::Bot,
+            }
+        })
+    }
+}

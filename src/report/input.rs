@@ -1,0 +1,74 @@
+//! A log's lines, gzipped or not, and the files that it has been rotated to.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use flate2::bufread::MultiGzDecoder;
+
+/// Past the longest head that a server takes, with every byte escaped.
+const LONGEST_LINE: usize = 512 * 1024;
+const BUFFER: usize = 256 * 1024;
+
+/// The log and its rotations, such as `access.log.2.gz` and `access.log-20270102`.
+pub(crate) fn with_rotations(log: &Path) -> io::Result<Vec<PathBuf>> {
+    let folder = log.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let own = log.file_name().unwrap_or_default().as_encoded_bytes();
+    let mut found = Vec::new();
+    for entry in folder.read_dir()? {
+        let name = entry?.file_name();
+        if let Some([] | [b'.' | b'-', b'0'..=b'9', ..] | b".gz") =
+            name.as_encoded_bytes().strip_prefix(own)
+        {
+            found.push(log.with_file_name(name));
+        }
+    }
+    found.sort();
+    Ok(if found.is_empty() { vec![log.to_owned()] } else { found })
+}
+
+/// Calls `each` with every line that is not blank. Of one past the limit it gets a part.
+pub(crate) fn lines(source: impl Read, mut each: impl FnMut(&[u8])) -> io::Result<()> {
+    let mut raw = BufReader::with_capacity(BUFFER, source);
+    let mut reader: Box<dyn BufRead> = match raw.fill_buf()?.first() {
+        Some(0x1f) => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(raw))),
+        _ => Box::new(raw),
+    };
+    let mut give = |line: &[u8]| {
+        let line = without_padding(line).trim_ascii();
+        if !line.is_empty() {
+            each(line);
+        }
+    };
+    // The start of a line that the last buffer did not hold whole.
+    let mut begun = Vec::new();
+    let keep = |begun: &mut Vec<u8>, part: &[u8]| {
+        let part = if begun.is_empty() { without_padding(part) } else { part };
+        begun.extend_from_slice(&part[..part.len().min(LONGEST_LINE - begun.len())]);
+    };
+    loop {
+        let (buffer, mut start) = (reader.fill_buf()?, 0);
+        if buffer.is_empty() {
+            give(&begun);
+            return Ok(());
+        }
+        for end in memchr::memchr_iter(b'\n', buffer) {
+            if begun.is_empty() {
+                give(&buffer[start..end]);
+            } else {
+                keep(&mut begun, &buffer[start..end]);
+                give(&begun);
+                begun.clear();
+            }
+            start = end + 1;
+        }
+        keep(&mut begun, &buffer[start..]);
+        let length = buffer.len();
+        reader.consume(length);
+    }
+}
+
+/// A log that was truncated under its writer starts with zeros, and an editor may add a BOM.
+fn without_padding(line: &[u8]) -> &[u8] {
+    let line = &line[line.iter().position(|&byte| byte != 0).unwrap_or(line.len())..];
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
+}

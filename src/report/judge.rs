@@ -1,0 +1,74 @@
+//! What a line does not record itself, from today's lists and policy.
+
+use super::line::Line;
+use crate::pattern::path::Address;
+use crate::policy::checked::Checked;
+use crate::policy::ids::SiteId;
+use crate::policy::verdict::Indexing;
+use crate::policy::visit::Visit;
+use crate::ranges::Ranges;
+use crate::robots::crawlers::Crawler;
+use crate::tags::set::TagSet;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Judge<'a> {
+    pub(crate) checked: Option<&'a Checked>,
+    /// The site of the lines that name no host.
+    pub(crate) site: Option<SiteId>,
+    pub(crate) ranges: &'a Ranges,
+}
+
+/// What is known of one request of a crawler's.
+pub(super) struct Facts {
+    pub(super) site: Option<SiteId>,
+    /// The path and query.
+    pub(super) target: String,
+    pub(super) verified: Option<bool>,
+    pub(super) banned: Option<bool>,
+    pub(super) is_noindex: bool,
+    /// `banned` is today's verdict, and not that of the moment.
+    pub(super) is_by_policy: bool,
+}
+
+impl Judge<'_> {
+    pub(super) fn facts(&self, line: &Line<'_>, crawler: &Crawler) -> Facts {
+        let target = String::from_utf8_lossy(&line.target);
+        let target = Address::parse(&target).map_or_else(|| target.into_owned(), |it| it.target);
+        let site = self.checked.and_then(|Checked { policy, .. }| {
+            let host = line.host.as_deref().and_then(|host| str::from_utf8(host).ok());
+            host.map_or(self.site, |host| policy.site_for(host))
+        });
+        let is_unrecorded = line.banned.is_none() && target.starts_with('/');
+        let verdict = self.checked.zip(site).filter(|_| is_unrecorded).map(|(checked, site)| {
+            let visit = Visit::by(&crawler.name, site, &target);
+            let verdict = checked.policy.judge(&visit, None);
+            (verdict.crawlable().map(|it| !it), verdict.indexing() == Indexing::Noindex)
+        });
+        let is_noindex = match &line.tags {
+            Some(tags) => {
+                !tags.is_empty()
+                    && TagSet::from_lines(tags.iter().map(|it| &*it.0)).hides_from(&crawler.name)
+            }
+            None => verdict.is_some_and(|it| it.1),
+        };
+        Facts {
+            site,
+            verified: line.verified.unwrap_or_else(|| self.verifies(line, crawler)),
+            banned: line.banned.unwrap_or(verdict.and_then(|it| it.0)),
+            is_noindex: is_noindex && matches!(line.status, 200..300 | 304),
+            is_by_policy: verdict.is_some(),
+            target,
+        }
+    }
+
+    /// As in the daemon, an address that a proxy passed on counts only if that proxy is trusted.
+    fn verifies(&self, line: &Line<'_>, crawler: &Crawler) -> Option<bool> {
+        let client = match line.forwarded {
+            Some(hops) => {
+                self.checked?.settings.server.client_behind(line.client()?, std::iter::once(hops))
+            }
+            None => line.client(),
+        };
+        self.ranges.verifies(crawler, client?)
+    }
+}

@@ -1,0 +1,149 @@
+//! Counts a log's lines as they come.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::agents::{Agents, Client};
+use super::judge::{Facts, Judge};
+use super::line::{Line, Parser};
+use super::removals::Removals;
+use super::top::Top;
+use crate::robots::crawlers::{Crawler, SEARCH_ENGINES};
+
+pub(crate) struct Tally<'a> {
+    pub(crate) lines: u64,
+    pub(crate) unreadable: u64,
+    /// The lines that were counted, and the times of the first and the last.
+    pub(super) requests: u64,
+    pub(super) period: Option<(Timestamp, Timestamp)>,
+    /// For each crawler, by days since 1970.
+    pub(super) crawlers: HashMap<&'static str, BTreeMap<i64, Counts>>,
+    pub(super) banned_urls: Top<&'static str>,
+    pub(super) missing_urls: Top<()>,
+    pub(super) bots: Top<()>,
+    pub(super) removals: Removals,
+    pub(super) is_judged_by_policy: bool,
+    pub(super) judge: Judge<'a>,
+    since: Timestamp,
+    parser: Parser,
+    agents: Agents,
+}
+
+#[derive(Debug, Default, Clone, Serialize)]
+pub(super) struct Counts {
+    pub(super) requests: u64,
+    pub(super) bytes: u64,
+    pub(super) statuses: BTreeMap<u16, u64>,
+    pub(super) verified: u64,
+    pub(super) impostors: u64,
+    pub(super) impostor_violations: u64,
+    /// This and all that follow leave impostors out.
+    pub(super) violations: u64,
+    /// What robots.txt said is not known.
+    pub(super) unjudged: u64,
+    pub(super) noindex: u64,
+    pub(super) redirects: u64,
+    pub(super) not_found: u64,
+    pub(super) queries: u64,
+}
+
+impl<'a> Tally<'a> {
+    pub(crate) fn new(judge: Judge<'a>, since: Option<Timestamp>) -> Self {
+        Self {
+            lines: 0,
+            unreadable: 0,
+            requests: 0,
+            period: None,
+            crawlers: HashMap::default(),
+            banned_urls: Top::default(),
+            missing_urls: Top::default(),
+            bots: Top::default(),
+            removals: Removals::new(judge),
+            is_judged_by_policy: false,
+            judge,
+            since: since.unwrap_or(Timestamp::MIN),
+            parser: Parser::default(),
+            agents: Agents::default(),
+        }
+    }
+
+    pub(crate) fn add(&mut self, text: &[u8]) {
+        self.lines += 1;
+        let Some(line) = self.parser.parse(text) else {
+            self.unreadable += 1;
+            return;
+        };
+        if line.time < self.since {
+            return;
+        }
+        let (first, last) = self.period.unwrap_or((line.time, line.time));
+        (self.period, self.requests) =
+            (Some((first.min(line.time), last.max(line.time))), self.requests + 1);
+        match self.agents.client(&line.agent) {
+            Client::Crawler(crawler) => self.add_crawlers(&line, crawler),
+            Client::Bot => self.bots.add((), &line.agent),
+            Client::Person => {}
+        }
+    }
+
+    fn add_crawlers(&mut self, line: &Line<'_>, crawler: &'static Crawler) {
+        let (facts, name) = (self.judge.facts(line, crawler), &*crawler.name);
+        let days = self.crawlers.entry(name).or_default();
+        days.entry(line.time.as_second() / 86_400).or_default().count(line, &facts);
+        self.is_judged_by_policy |= facts.is_by_policy;
+        if facts.verified == Some(false) {
+            return;
+        }
+        if facts.banned == Some(true) {
+            self.banned_urls.add(name, facts.target.as_bytes());
+        }
+        if line.status == 404 {
+            self.missing_urls.add((), facts.target.as_bytes());
+        }
+        if SEARCH_ENGINES.contains(&name) {
+            self.removals.note(line, name, &facts, self.judge.ranges.has_list(name));
+        }
+    }
+}
+
+impl Counts {
+    fn count(&mut self, line: &Line<'_>, facts: &Facts) {
+        self.requests += 1;
+        self.bytes = self.bytes.saturating_add(line.bytes);
+        *self.statuses.entry(line.status).or_default() += 1;
+        let is_violation = u64::from(facts.banned == Some(true));
+        if facts.verified == Some(false) {
+            self.impostors += 1;
+            self.impostor_violations += is_violation;
+            return;
+        }
+        self.verified += u64::from(facts.verified.is_some());
+        self.violations += is_violation;
+        self.unjudged += u64::from(facts.banned.is_none());
+        self.noindex += u64::from(facts.is_noindex);
+        self.redirects += u64::from(matches!(line.status, 301..=303 | 307 | 308));
+        self.not_found += u64::from(line.status == 404);
+        self.queries += u64::from(facts.target.contains('?'));
+    }
+
+    pub(super) fn add(&mut self, other: &Self) {
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        other
+            .statuses
+            .iter()
+            .for_each(|(status, count)| *self.statuses.entry(*status).or_default() += count);
+        self.requests += other.requests;
+        self.verified += other.verified;
+        self.impostors += other.impostors;
+        self.impostor_violations += other.impostor_violations;
+        self.violations += other.violations;
+        self.unjudged += other.unjudged;
+        self.noindex += other.noindex;
+        self.redirects += other.redirects;
+        self.not_found += other.not_found;
+        self.queries += other.queries;
+    }
+}

@@ -1,0 +1,73 @@
+//! Each printed fix clears its finding.
+
+use super::folder::build;
+use super::*;
+
+/// Pastes lines as a person would: keys into the site's table, and entries at the end.
+fn paste(policy: &str, lines: &str) -> String {
+    let (keys, entries) = lines.split_at(lines.find("[[").unwrap_or(lines.len()));
+    policy.replacen(
+        "[site.main]",
+        &format!("[site.main]{}", keys.trim_start_matches("[site.main]")),
+        1,
+    ) + "\n"
+        + entries
+}
+
+#[test]
+fn a_pasted_fix_clears_its_finding_and_adds_none() {
+    let listed = urlset("https://example.org", "/ /a.html");
+    let listed = ("sitemap.xml", listed.as_str());
+    let (page, hidden) = (("a.html", ""), ("a.html", "<meta name=robots content=noindex>"));
+    let ban = |path| ("robots.txt", format!("User-agent: *\nDisallow: {path}\nDisallow: /kept/"));
+    let [a, assets, all] = ["/a.", "/x/", "/"].map(ban);
+    let [a, assets, all] = [&a, &assets, &all].map(|it| (it.0, it.1.as_str()));
+    for (kind, files, rules) in [
+        (
+            "sitemap-noindex",
+            &[page, listed][..],
+            "[[site.main.tag]]\npaths = '/a*'\ndirectives = 'noindex'",
+        ),
+        ("sitemap-noindex", &[page, listed, ("_headers", "/a.html\n  X-Robots-Tag: noindex")], ""),
+        ("sitemap-blocked", &[page, listed, a], ""),
+        ("sitemap-blocked", &[page, listed], "[[site.main.robots]]\ndisallow = '/a.'"),
+        ("noindex-blocked", &[hidden, a], "origin_robots = 'keep'"),
+        ("blocked-asset", &[("a.html", "<script src=/x/a.js></script>"), assets], ""),
+        ("blocked-preview", &[("a.html", "<meta property=og:image content=/x/a.png>"), assets], ""),
+        ("home-hidden", &[page, all], ""),
+        ("home-hidden", &[page, ("_headers", "/*\n  X-Robots-Tag: none")], ""),
+        ("header-meta-conflict", &[hidden, ("_headers", "/a.html\n  X-Robots-Tag: index")], ""),
+        ("invalid-directive", &[("a.html", "<meta name=robots content=noindx>")], ""),
+        ("dead-canonical", &[page, ("_headers", "/a.html\n  Link: </no>; rel=canonical")], ""),
+        (
+            "invalid-canonical",
+            &[
+                ("a.html", "<p><link rel=canonical href=/>"),
+                ("b.html", "<p><link rel=canonical href=b.html>"),
+            ],
+            "",
+        ),
+        ("meta-refresh", &[("a.html", "<meta http-equiv=refresh content='0;url=/?a'>")], ""),
+    ] {
+        let (folder, policy) =
+            (build(files), format!("[site.main]\nroot = 'dist'\nplatform = 'netlify'\n{rules}"));
+        let audit = |policy: &str| {
+            folder.write("crawlgate.toml", policy);
+            folder.run(&["audit", "-c", "crawlgate.toml", "--json"])
+        };
+        let before = audit(&policy);
+        let causes = before.json()["causes"].take();
+        let cause = causes.as_array().unwrap().iter().find(|it| it["kind"] == kind);
+        let lines = cause
+            .and_then(|it| it["policy_lines"].as_str())
+            .unwrap_or_else(|| panic!("{kind}: {before:?}"));
+        let left = found(&audit(&paste(&policy, lines)));
+        assert!(
+            left.iter().all(|it| !it.starts_with(kind) && found(&before).contains(it)),
+            "{kind}: {lines}\n{left:?}"
+        );
+        if files.contains(&a) {
+            assert!(folder.run(&["robots"]).stdout.contains("Disallow: /kept/"), "{lines}");
+        }
+    }
+}
