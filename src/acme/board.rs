@@ -36,7 +36,8 @@ pub(crate) struct Problem {
     pub(crate) next_try: Timestamp,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum Reason {
     Pending,
     Storage,

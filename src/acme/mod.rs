@@ -44,13 +44,12 @@ pub(crate) async fn keep(
     });
     held.iter().for_each(|it| board.publish(name, Arc::clone(it)));
     let (mut record, mut renewal) = (files.record(), Renewal::default());
-    if held.is_none() {
-        let problem = record.problem();
-        board.set_problem(name, Some(problem.clone()));
-        tell(News::Failed(&problem));
-    }
+    let is_served = held.as_ref().is_some_and(|it| it.expires > Timestamp::now());
+    let problem = (!is_served || record.cause.is_some()).then(|| record.problem());
+    board.set_problem(name, problem.clone());
+    problem.iter().for_each(|it| tell(News::Failed(it)));
     // An order that a restart cut short is taken up at once, as that places no new one.
-    let mut resumes = record.order.is_some();
+    let mut resumes = record.order.is_some() && record.reason != Some(Reason::RateLimit);
     // Failures that cost the authority nothing, and so are not remembered across a restart.
     let (mut stumbles, mut not_before) = (0, Timestamp::MIN);
     loop {
@@ -102,7 +101,7 @@ pub(crate) async fn keep(
 impl Record {
     fn problem(&self) -> Problem {
         let (reason, cause) = match &self.cause {
-            Some(cause) => (Reason::Refused, cause.clone()),
+            Some(cause) => (self.reason.unwrap_or(Reason::Refused), cause.clone()),
             None => (Reason::Pending, "it is being ordered".to_owned()),
         };
         Problem { reason, cause, next_try: self.next_try().max(Timestamp::now()) }

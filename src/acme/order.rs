@@ -41,7 +41,12 @@ impl Attempt<'_> {
     pub(super) async fn run(&self, record: &mut Record) -> Result<Certificate, Failure> {
         let _turn = self.authority.turns.acquire().await;
         let key = self.files.reserve()?;
-        let account = self.authority.account().await?;
+        let account = self.authority.account().await.inspect_err(|it| {
+            if it.retry_after.is_some() {
+                record.fail(it);
+                drop(self.files.save(record));
+            }
+        })?;
         if record.order.is_none() {
             record.count_order(self.held);
             self.files.save(record)?;
@@ -50,10 +55,7 @@ impl Attempt<'_> {
         match &outcome {
             Ok(certificate) => record.succeed(certificate),
             Err(failure) => {
-                record.cause = Some(failure.cause.clone());
-                failure.retry_after.into_iter().for_each(|time| record.wait_until(time));
-                // After any other failure the order may still be good.
-                record.order.take_if(|_| failure.reason == Reason::Refused);
+                record.fail(failure);
                 self.authority.forget_account().await;
             }
         }

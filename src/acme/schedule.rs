@@ -4,7 +4,8 @@ use instant_acme::{CertificateIdentifier, Error};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Authority, life};
+use super::order::Failure;
+use super::{Authority, Reason, life};
 use crate::snapshot::Certificate;
 
 /// Seconds from each order to the next. Let's Encrypt takes five failed validations an hour.
@@ -21,6 +22,7 @@ pub(super) struct Record {
     /// The URL of one that is not finished.
     pub(super) order: Option<String>,
     /// Why the last one failed.
+    pub(super) reason: Option<Reason>,
     pub(super) cause: Option<String>,
     /// TLS-ALPN-01 is tried first, as HTTP-01 has failed.
     pub(super) prefers_tls: bool,
@@ -52,11 +54,15 @@ impl Record {
     /// The wait still holds, so that a certificate that is due at once makes no loop.
     pub(super) fn succeed(&mut self, certificate: &Certificate) {
         let latest = Timestamp::now() + DAY.min(life(certificate) / 3);
-        (self.order, self.cause, self.next_try) = (None, None, Some(self.next_try().min(latest)));
+        (self.order, self.reason, self.cause) = (None, None, None);
+        self.next_try = Some(self.next_try().min(latest));
     }
 
-    pub(super) fn wait_until(&mut self, time: Timestamp) {
-        self.next_try = Some(self.next_try().max(time));
+    pub(super) fn fail(&mut self, failure: &Failure) {
+        (self.reason, self.cause) = (Some(failure.reason), Some(failure.cause.clone()));
+        self.next_try = self.next_try.max(failure.retry_after);
+        // After any other failure the order may still be good.
+        self.order.take_if(|_| failure.reason == Reason::Refused);
     }
 }
 

@@ -16,7 +16,7 @@ impl Crawl {
         if self.hidden_itself(url).is_some() {
             return None;
         }
-        let Some(target) = page.canonicals().next() else { return unusable(url, page) };
+        let Some(target) = page.canonicals().next() else { return self.disregarded(url, page) };
         let remedy =
             || if page.html_canonicals.is_empty() { Remedy::Canonical(None) } else { Remedy::None };
         if let Some(other) = page.canonicals().find(|other| *other != target) {
@@ -24,11 +24,11 @@ impl Crawl {
                 Finding::new(Kind::CanonicalConflict, url, "a page names several canonicals");
             return Some(finding.detail(format!("{target} and {other}")).remedy(remedy()));
         }
-        let (kind, fault) = if self.is_on_a_laptop(target) {
-            (Kind::DeadCanonical, "is on localhost".to_owned())
-        } else if target == url {
+        let (kind, fault) = if target == url && !self.is_on_a_laptop(target) {
             return None;
-        } else if matches!(self.landing(target), Landing::Page(last, _) if last == url) {
+        } else if target != url
+            && matches!(self.landing(target), Landing::Page(last, _) if last == url)
+        {
             (Kind::InvalidCanonical, "redirects back to it".to_owned())
         } else if self.handovers(url).skip(1).any(|it| it == url) {
             (Kind::DeadCanonical, "leads in a loop back to it".to_owned())
@@ -65,6 +65,9 @@ impl Crawl {
 
     /// How a URL fails to be a page in search, as the end of a sentence about it.
     fn why_unusable(&self, url: &Url) -> Option<String> {
+        if self.is_on_a_laptop(url) {
+            return Some("is on localhost".to_owned());
+        }
         // One on another host was never fetched, and is not under this robots.txt. No answer, or a
         // 429, says more about this crawl than about the page.
         if matches!(
@@ -86,7 +89,7 @@ impl Crawl {
     }
 
     /// Whether a URL is that of a development server. The server that is being audited is none.
-    fn is_on_a_laptop(&self, url: &Url) -> bool {
+    pub(super) fn is_on_a_laptop(&self, url: &Url) -> bool {
         let is_loopback = |url: &Url| match url.host() {
             Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
             Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
@@ -96,21 +99,25 @@ impl Crawl {
         is_loopback(url)
             && (self.is_folder || !is_loopback(&self.start) || url.host() != self.start.host())
     }
-}
 
-/// For a page with no canonical that counts.
-fn unusable(url: &Url, page: &Page) -> Option<Finding> {
-    let text = page.ignored_canonical.as_ref()?;
-    Some(match super::client::resolve(url, text) {
-        Some(target) => {
-            let cause = "a page's canonical is in its `<body>`, where Google disregards it";
-            Finding::new(Kind::InvalidCanonical, url, cause)
-                .detail(format!("names {target}"))
-                .remedy(Remedy::Canonical(Some(target)))
-        }
-        None => {
-            Finding::new(Kind::DeadCanonical, url, "a page's canonical is not an HTTP or HTTPS URL")
-                .detail(format!("names {text}"))
-        }
-    })
+    /// For a page with no canonical that counts.
+    fn disregarded(&self, url: &Url, page: &Page) -> Option<Finding> {
+        let text = page.ignored_canonical.as_ref()?;
+        Some(match super::client::resolve(url, text) {
+            Some(target) => {
+                let cause = "a page's canonical is in its `<body>`, where Google disregards it";
+                Finding::new(Kind::InvalidCanonical, url, cause)
+                    .detail(format!("names {target}"))
+                    .remedy(Remedy::Canonical(
+                        self.why_unusable(&target).is_none().then_some(target),
+                    ))
+            }
+            None => Finding::new(
+                Kind::DeadCanonical,
+                url,
+                "a page's canonical is not an HTTP or HTTPS URL",
+            )
+            .detail(format!("names {text}")),
+        })
+    }
 }

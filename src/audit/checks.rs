@@ -34,10 +34,11 @@ impl Crawl {
                 Role::Preview => (Kind::BlockedPreview, "a page's preview image"),
                 _ => (Kind::BlockedAsset, "a style or script"),
             };
+            let bans = role.fetchers().iter().filter_map(|it| self.robots.ban(it, asset));
             findings.extend(self.robots.ban(crawler, asset).map(|ban| {
                 Finding::new(kind, asset, format!("{what} is {ban}"))
                     .detail(format!("used by {page}"))
-                    .lifting(ban)
+                    .lifting(bans)
             }));
         }
         for (url, page) in &self.pages {
@@ -47,7 +48,7 @@ impl Crawl {
                 continue;
             }
             findings.extend(
-                [self.delivery(url, page), self.broken_link(url), meta_refresh(url, page)]
+                [self.delivery(url, page), self.broken_link(url), self.meta_refresh(url, page)]
                     .into_iter()
                     .flatten(),
             );
@@ -87,6 +88,9 @@ impl Crawl {
     }
 
     fn dead_start(&self) -> Option<Finding> {
+        if !self.is_start_given && self.pages.values().any(Page::is_success) {
+            return None;
+        }
         let cause = match self.landing(&self.start) {
             Landing::Elsewhere(other) => format!("redirects to another host, {other}"),
             _ => self.dead_end(&self.start)?,
@@ -99,7 +103,7 @@ impl Crawl {
         let cause = format!("the home page {}", hidden.at(url, &self.home));
         let remedy = match hidden {
             // `must_index` lifts a ban only from the page that it names.
-            Hidden::Banned(ban) if *url != self.home => Remedy::Lift(ban),
+            Hidden::Banned(ban) if *url != self.home => Remedy::Lift(vec![ban]),
             Hidden::Banned(_) => Remedy::MustIndex { is_header: false },
             Hidden::Noindex(_, Channel::Header) => Remedy::MustIndex { is_header: true },
             Hidden::Noindex(_, Channel::Meta) => Remedy::None,
@@ -113,7 +117,9 @@ impl Crawl {
         };
         if let Some(hidden) = self.hidden_itself(url) {
             return Some(match &hidden {
-                Hidden::Banned(ban) => finding(Kind::SitemapBlocked, &hidden).lifting(ban.clone()),
+                Hidden::Banned(_) => {
+                    finding(Kind::SitemapBlocked, &hidden).lifting(self.robots.bans(url))
+                }
                 Hidden::Noindex(_, Channel::Meta) => finding(Kind::SitemapNoindex, &hidden),
                 Hidden::Noindex(_, Channel::Header) => {
                     finding(Kind::SitemapNoindex, &hidden).remedy(Remedy::UnlistOrDrop)
@@ -137,7 +143,7 @@ impl Crawl {
         Some(
             Finding::new(Kind::NoindexBlocked, url, cause)
                 .detail(format!("in {channel}"))
-                .lifting(ban),
+                .lifting(self.robots.bans(url).filter(|it| page.noindex_in(it.crawler).is_some())),
         )
     }
 
@@ -203,14 +209,16 @@ impl Crawl {
             None => finding,
         })
     }
-}
 
-fn meta_refresh(url: &Url, page: &Page) -> Option<Finding> {
-    let Outcome::Redirect(to) = &page.outcome else { return None };
-    let finding = || Finding::new(Kind::MetaRefresh, url, "a page redirects by a meta refresh");
-    page.status
-        .is_success()
-        .then(|| finding().detail(format!("to {to}")).remedy(Remedy::Redirect(to.clone())))
+    fn meta_refresh(&self, url: &Url, page: &Page) -> Option<Finding> {
+        let Outcome::Redirect(to) = &page.outcome else { return None };
+        let mut to = page.status.is_success().then(|| to.clone())?;
+        to.set_fragment(page.refresh_fragment.as_deref());
+        let finding = Finding::new(Kind::MetaRefresh, url, "a page redirects by a meta refresh")
+            .detail(format!("to {to}"));
+        let is_loop = matches!(self.landing(url), Landing::Loop);
+        Some(if is_loop { finding } else { finding.remedy(Remedy::Redirect(to)) })
+    }
 }
 
 fn header_meta_conflict(url: &Url, page: &Page) -> Option<Finding> {
@@ -229,7 +237,7 @@ fn header_meta_conflict(url: &Url, page: &Page) -> Option<Finding> {
         opposed(header, meta).or(opposed(meta, header).map(|(meta, header)| (header, meta)))
     })?;
     let cause = format!("X-Robots-Tag says `{header}`, and a meta tag says `{meta}`");
-    Some(Finding::new(Kind::HeaderMetaConflict, url, cause).remedy(Remedy::DropOriginTags))
+    Some(Finding::new(Kind::HeaderMetaConflict, url, cause).remedy(Remedy::DropOriginTags(header)))
 }
 
 fn invalid_directives(url: &Url, page: &Page) -> impl Iterator<Item = Finding> {
@@ -237,18 +245,22 @@ fn invalid_directives(url: &Url, page: &Page) -> impl Iterator<Item = Finding> {
     const MOST_A_PAGE: usize = 4;
     let channels = [(&page.header, Channel::Header), (&page.meta, Channel::Meta)];
     let items = channels.into_iter().flat_map(|(lines, channel)| {
-        lines.0.iter().flat_map(|line| header::items(line)).map(move |(_, text)| (text, channel))
+        lines.0.iter().flat_map(|line| header::items(line)).map(move |item| (item, channel))
     });
-    let findings = items.filter_map(move |(text, channel)| {
+    let findings = items.filter_map(move |((crawler, text), channel)| {
         let mistake = Directive::parse(text).err().filter(|_| !directive::is_foreign(text))?;
-        let finding = Finding::new(Kind::InvalidDirective, url, format!("in {channel}: {mistake}"));
+        let whose = crawler.map(|it| format!(" for {it}")).unwrap_or_default();
+        let finding =
+            Finding::new(Kind::InvalidDirective, url, format!("in {channel}{whose}: {mistake}"));
         let meant = mistake.meant.filter(|meant| Directive::parse(meant).is_ok());
         // It does no harm beside the directive that was meant.
         let mut sent = page.header.0.iter().flat_map(|line| header::items(line));
         if sent.any(|(_, it)| meant.as_ref().is_some_and(|meant| meant.eq_ignore_ascii_case(it))) {
             return None;
         }
-        Some(finding.remedy(meant.map_or(Remedy::None, Remedy::Directive)))
+        Some(finding.remedy(
+            meant.map_or(Remedy::None, |it| Remedy::Directive(it, crawler.map(str::to_owned))),
+        ))
     });
     findings.take(MOST_A_PAGE)
 }

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use url::{Position, Url};
 
 use super::local::Local;
+use super::sitemap;
 use crate::config::settings::Timeouts;
 use crate::fetch::{Body, Endpoint, Failure, Pool, Sender, Upload, tls_to_origins};
 use crate::message::gzip::unpack;
@@ -48,6 +49,8 @@ pub(crate) enum FetchError {
 pub(crate) struct Client {
     /// Sent as Host in place of the URL's.
     pub(crate) host: Option<String>,
+    /// The path that a folder is served at, with no final slash.
+    pub(crate) mount: String,
     origins: Vec<(Rc<Server>, Url)>,
     timeouts: Timeouts,
     /// After a 429 or 503, every request waits.
@@ -106,15 +109,36 @@ impl Client {
     }
 
     /// For a folder. Its site is the one at `url`, else the one that its sitemap lists, else `host`.
-    pub(crate) async fn local(local: Local, url: Option<Url>, host: &Url) -> (Self, Url) {
+    /// With `may_mount`, a build for a path below the root is served there.
+    pub(crate) async fn local(
+        local: Local,
+        url: Option<Url>,
+        host: &Url,
+        may_mount: bool,
+    ) -> (Self, Url) {
         let server = Rc::new(Server::Local(local));
-        let site = match url {
-            Some(url) => url,
-            None => super::sitemap::listed_site(&Self::at(Rc::clone(&server), host), host)
-                .await
-                .unwrap_or(host.clone()),
-        };
-        (Self::at(server, &site), super::crawl::on_host_of(&site, "/"))
+        let probe = Self::at(Rc::clone(&server), host);
+        let listed =
+            if url.is_none() { sitemap::first_listed(&probe, host).await } else { Vec::new() };
+        let site = url.as_ref().or(listed.first()).unwrap_or(host);
+        let mount = if may_mount { probe.mount_of(&listed, host).await } else { None };
+        let client = Self { mount: mount.unwrap_or_default(), ..Self::at(server, site) };
+        (client, super::crawl::on_host_of(site, "/"))
+    }
+
+    /// The shortest start that all `listed` paths have, and without which the first is a page.
+    async fn mount_of(&self, listed: &[Url], any: &Url) -> Option<String> {
+        let path = listed.first()?.path();
+        let starts = path.match_indices('/').map(|(end, _)| end);
+        for end in
+            starts.take_while(|&end| listed.iter().all(|it| it.path().starts_with(&path[..=end])))
+        {
+            let answer = self.get(&super::crawl::on_host_of(any, &path[end..])).await.ok()?;
+            if answer.status.as_u16() < 400 {
+                return Some(path[..end].to_owned());
+            }
+        }
+        None
     }
 
     fn at(server: Rc<Server>, site: &Url) -> Self {
@@ -124,6 +148,7 @@ impl Client {
     fn of(origins: Vec<(Rc<Server>, Url)>) -> Self {
         Self {
             host: None,
+            mount: String::new(),
             origins,
             timeouts: Timeouts::default(),
             not_before: Instant::now().into(),
@@ -153,7 +178,8 @@ impl Client {
     /// The only place that sends a request, so none goes to another host.
     pub(super) async fn get(&self, url: &Url) -> Result<Answer, FetchError> {
         let server = self.server(url).ok_or_else(|| FetchError::Elsewhere(url.clone().into()))?;
-        let request = Request::get(target(url))
+        let mounted = target(url).strip_prefix(&self.mount).filter(|it| it.starts_with('/'));
+        let request = Request::get(mounted.unwrap_or(target(url)))
             .header(
                 HOST,
                 self.host.as_deref().unwrap_or(&url[Position::BeforeHost..Position::AfterPort]),
@@ -165,7 +191,13 @@ impl Client {
         let pool = match server {
             Server::Remote(pool) => pool,
             Server::Local(local) => {
-                return Ok(local.get(head, url.scheme() == "https").await?.into());
+                let mut answer = Answer::from(local.get(head, url.scheme() == "https").await?);
+                let location = answer.fields.get_mut(LOCATION);
+                if let Some(to) = location.filter(|it| it.as_bytes().starts_with(b"/")) {
+                    let whole = [self.mount.as_bytes(), to.as_bytes()].concat();
+                    *to = whole.try_into().map_err(http::Error::from)?;
+                }
+                return Ok(answer);
             }
         };
         let mut pauses = PAUSES.into_iter();

@@ -117,7 +117,11 @@ impl<'a> Expected<'a> {
                 let finding =
                     mismatch(&url, format!("a `must_index` page {}", hidden.at(at, &url)));
                 let is_header = matches!(hidden, Hidden::Noindex(_, Channel::Header));
-                finding.remedy(if is_header { Remedy::DropOriginTags } else { Remedy::None })
+                finding.remedy(if is_header {
+                    Remedy::DropOriginTags("noindex")
+                } else {
+                    Remedy::None
+                })
             }));
         }
         if crawl.is_folder {

@@ -9,7 +9,7 @@ use futures_util::stream::FuturesUnordered;
 use url::Url;
 
 use super::Expected;
-use super::client::Client;
+use super::client::{self, Client};
 use super::frontier::{Frontier, Source};
 use super::html::Role;
 use super::page::{Outcome, Page, References};
@@ -17,9 +17,6 @@ use super::robots::{LiveRobots, Served};
 use super::sitemap::Sitemaps;
 use crate::robots::crawlers::SEARCH_ENGINES;
 
-/// Those that show a page's preview image.
-pub(super) const PREVIEWERS: [&str; 4] =
-    ["Twitterbot", "facebookexternalhit", "LinkedInBot", "Googlebot"];
 const AT_ONCE: usize = 4;
 /// Googlebot gives a page up after this many.
 pub(super) const MOST_REDIRECTS: usize = 10;
@@ -42,6 +39,8 @@ pub(super) enum End {
 #[derive(Debug)]
 pub(crate) struct Crawl {
     pub(super) start: Url,
+    /// Otherwise it is the folder of `--under`, which need not have a page of its own.
+    pub(super) is_start_given: bool,
     pub(super) home: Url,
     pub(super) robots: LiveRobots,
     /// robots.txt has been asked for, so `robots` says what it is.
@@ -72,24 +71,26 @@ pub(super) enum Landing<'a> {
 }
 
 impl Crawl {
-    /// With `under`, the crawl keeps to that folder, and starts there unless `start` is in it.
+    /// The crawl keeps to the folder `under`, and starts there unless `start` is in it.
     pub(crate) fn new(
         client: &Client,
         start: &Url,
-        under: Option<&str>,
+        under: &str,
         max_urls: usize,
         expected: Option<Expected<'_>>,
     ) -> Self {
         let wanted = expected.map(Expected::wanted).unwrap_or_default();
         let at = |target: &str| on_host_of(start, target);
-        let top = at(&format!("{}/", under.unwrap_or_default().trim_end_matches('/')));
+        let top = at(&format!("{}/", under.trim_end_matches('/')));
         let mut frontier = Frontier::new(max_urls, top.path());
-        let start = if frontier.covers(start) { start } else { &top };
+        let is_start_given = frontier.covers(start);
+        let start = if is_start_given { start } else { &top };
         for url in [start.clone(), at("/")].into_iter().chain(wanted.iter().map(|it| at(it))) {
             frontier.add(url, Source::Needed(0), None);
         }
         Self {
             start: start.clone(),
+            is_start_given,
             alternates: BTreeMap::new(),
             is_folder: client.is_local(),
             home: at("/"),
@@ -172,12 +173,20 @@ impl Crawl {
                 }
                 _ => {}
             }
-            for canonical in page.canonicals().filter(|it| client.is_on_site(it)) {
+            let ignored = page.ignored_canonical.as_ref().and_then(|it| client::resolve(&url, it));
+            for canonical in page.canonicals().chain(&ignored).filter(|it| client.is_on_site(it)) {
                 self.frontier.add(canonical.clone(), Source::Needed(0), None);
             }
             let (found, holder) =
                 (references.iter().flat_map(References::urls), url.as_str().into());
-            for (role, found) in found.filter(|(_, found)| client.is_on_site(found)) {
+            for (role, found) in found {
+                if !client.is_on_site(&found) {
+                    let has_room = self.alternates.len() < self.frontier.limit;
+                    if role == Role::Alternate && has_room && self.is_on_a_laptop(&found) {
+                        self.alternates.entry(found).or_insert_with(|| Rc::clone(&holder));
+                    }
+                    continue;
+                }
                 self.note_if_blocked(role, &found, &url, &page);
                 match role {
                     Role::Link => self.frontier.add(found, Source::Linked, Some(&holder)),
@@ -199,12 +208,9 @@ impl Crawl {
     }
 
     fn note_if_blocked(&mut self, role: Role, asset: &Url, url: &Url, page: &Page) {
-        let crawlers: &[_] = match role {
-            Role::Asset => &SEARCH_ENGINES,
-            Role::Preview => &PREVIEWERS,
-            _ => return,
-        };
-        if is_cloudflares(asset)
+        let crawlers = role.fetchers();
+        if crawlers.is_empty()
+            || is_cloudflares(asset)
             || self.blocked_assets.len() >= self.frontier.limit
             || self.blocked_assets.contains_key(asset)
         {

@@ -1,6 +1,8 @@
 //! The policy lines that put a finding right.
 
-use url::Url;
+use std::collections::BTreeMap;
+
+use url::{Position, Url};
 
 use super::report::Finding;
 use super::robots::Ban;
@@ -21,16 +23,17 @@ pub(super) enum Remedy {
     /// The fault is in the site's own files, or in an entry that has to change.
     #[default]
     None,
-    Lift(Ban),
-    DropOriginTags,
+    Lift(Vec<Ban>),
+    /// For this word in X-Robots-Tag.
+    DropOriginTags(&'static str),
     /// For a listed page whose X-Robots-Tag hides it. Only a policy can say who sends that.
     UnlistOrDrop,
     Unlist,
     MustIndex {
         is_header: bool,
     },
-    /// The one that was meant.
-    Directive(String),
+    /// The one that was meant, and the crawler if it is for one.
+    Directive(String, Option<String>),
     /// With none, the page itself.
     Canonical(Option<Url>),
     Redirect(Url),
@@ -47,13 +50,21 @@ impl Finding {
             };
             SEARCH_ENGINES.into_iter().any(hides)
         };
+        let is_own = |word: &str| {
+            let verdict = expected.verdict(client::target(&self.url), SEARCH_ENGINES[0]);
+            let tags = verdict.applied.iter().map(|it| &it.effect.tags);
+            let mut told =
+                tags.flat_map(|tags| SEARCH_ENGINES.into_iter().flat_map(|it| tags.obeyed_by(it)));
+            told.any(|it| it.flags.words().any(|it| it == word))
+                || word == "noindex" && is_own_noindex()
+        };
         self.remedy = match &self.remedy {
             Remedy::UnlistOrDrop if is_own_noindex() => {
                 self.cause += ", by the policy's own rule";
                 Remedy::Unlist
             }
-            Remedy::UnlistOrDrop => Remedy::DropOriginTags,
-            Remedy::DropOriginTags if is_own_noindex() => {
+            Remedy::UnlistOrDrop => Remedy::DropOriginTags("noindex"),
+            Remedy::DropOriginTags(word) if is_own(word) => {
                 self.cause += ", by the policy's own rule";
                 Remedy::None
             }
@@ -87,8 +98,8 @@ pub(super) fn lines(findings: &[Finding], expected: Option<Expected<'_>>) -> Opt
     };
     let lines = match &findings[0].remedy {
         Remedy::None => return None,
-        Remedy::Lift(ban) => lift(&site, ban, findings, expected),
-        Remedy::DropOriginTags => keys(&[DROP]),
+        Remedy::Lift(_) => lift(&site, findings, expected),
+        Remedy::DropOriginTags(_) => keys(&[DROP]),
         Remedy::Unlist => keys(&[FILTER]),
         Remedy::UnlistOrDrop => keys(&[
             &format!("{DROP}  # if the origin sends the noindex, and these pages should be found"),
@@ -97,12 +108,18 @@ pub(super) fn lines(findings: &[Finding], expected: Option<Expected<'_>>) -> Opt
         Remedy::MustIndex { is_header } => {
             keys(&["must_index = [\"/\"]", DROP][..1 + usize::from(*is_header)])
         }
-        Remedy::Directive(meant) => {
+        Remedy::Directive(meant, crawler) => {
             // A glob that ends in a slash would be the whole folder.
             let glob =
                 |it: String| if it.ends_with('/') { it + "$" } else { it.replace('$', "%24") };
             let globs: Vec<_> = findings.iter().map(path).map(glob).collect();
-            format!("[[{site}.tag]]\n{}\n{}", list("paths", &globs), string("directives", meant))
+            let mut lines =
+                vec![format!("[[{site}.tag]]"), list("paths", &globs), string("directives", meant)];
+            lines.extend(crawler.as_deref().map(|it| string("crawlers", it)));
+            lines.join("\n")
+        }
+        Remedy::Canonical(_) if findings[0].url.host_str() == Some(super::NO_HOST) => {
+            "# Give the site a `url`, and audit again for the lines.".to_owned()
         }
         Remedy::Canonical(_) => each("canonical", &|finding| match &finding.remedy {
             Remedy::Canonical(Some(to)) => Some(string("to", to.as_str())),
@@ -113,10 +130,11 @@ pub(super) fn lines(findings: &[Finding], expected: Option<Expected<'_>>) -> Opt
         }),
         Remedy::Redirect(_) => each("redirect", &|finding| {
             let Remedy::Redirect(to) = &finding.remedy else { return None };
-            Some(string(
-                "to",
-                if to.origin() == finding.url.origin() { client::target(to) } else { to.as_str() },
-            ))
+            let is_near = to.origin() == finding.url.origin();
+            let text = if is_near { &to[Position::BeforePath..] } else { to.as_str() };
+            // Braces would be variables.
+            let text = text.replace('{', "%7B").replace('}', "%7D");
+            (!is_near || to.path() != finding.url.path()).then(|| string("to", &text))
         }),
         Remedy::ServeRobots => keys(&[
             "origin_robots = \"drop\"  # the site's own cannot be used",
@@ -128,20 +146,29 @@ pub(super) fn lines(findings: &[Finding], expected: Option<Expected<'_>>) -> Opt
 }
 
 /// Allows for just these URLs, where each would win and still leave the ban something to ban.
-fn lift(site: &str, ban: &Ban, findings: &[Finding], expected: Option<Expected<'_>>) -> String {
-    let allows: Vec<_> =
-        findings.iter().map(|it| format!("{}$", client::target(&it.url))).collect();
-    let wins = |allow: &String| {
-        allow.len() >= ban.pattern.len() && *allow != ban.pattern && Pattern::parse(allow).is_ok()
-    };
-    if !allows.iter().all(wins) {
-        let pattern = toml::Value::from(ban.pattern.as_str());
-        return format!("# Take {pattern} out of robots.txt, or out of the policy's `disallow`.");
+fn lift(site: &str, findings: &[Finding], expected: Option<Expected<'_>>) -> String {
+    let mut groups = BTreeMap::<&str, Vec<String>>::new();
+    for finding in findings {
+        let Remedy::Lift(bans) = &finding.remedy else { continue };
+        let allow = format!("{}$", client::target(&finding.url));
+        for Ban { group, pattern, .. } in bans {
+            if allow.len() < pattern.len() || allow == *pattern || Pattern::parse(&allow).is_err() {
+                let pattern = toml::Value::from(pattern.as_str());
+                return format!(
+                    "# Take {pattern} out of robots.txt, or out of the policy's `disallow`."
+                );
+            }
+            let allows = groups.entry(group).or_default();
+            allows.extend((!allows.contains(&allow)).then(|| allow.clone()));
+        }
     }
     // Unless the site says otherwise, its first entry for `*` would drop its own file.
-    let keep = expected.is_none_or(|it| ban.group == "*" && it.keeps_robots_by_default());
-    let keep = keep.then(|| format!("[{site}]\norigin_robots = \"keep\""));
-    let crawlers = (ban.group != "*").then(|| string("crawlers", &ban.group));
-    let lines = [keep, Some(format!("[[{site}.robots]]")), crawlers, Some(list("allow", &allows))];
-    lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
+    let keep = expected.is_none_or(|it| groups.contains_key("*") && it.keeps_robots_by_default());
+    let mut lines = Vec::from_iter(keep.then(|| format!("[{site}]\norigin_robots = \"keep\"")));
+    for (group, allows) in groups {
+        lines.push(format!("[[{site}.robots]]"));
+        lines.extend((group != "*").then(|| string("crawlers", group)));
+        lines.push(list("allow", &allows));
+    }
+    lines.join("\n")
 }

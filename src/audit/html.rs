@@ -29,6 +29,17 @@ pub(super) enum Role {
     Alternate,
 }
 
+impl Role {
+    /// The crawlers that a ban on such a URL hinders at the page that names it.
+    pub(super) fn fetchers(self) -> &'static [&'static str] {
+        match self {
+            Self::Asset => &crate::robots::crawlers::SEARCH_ENGINES,
+            Self::Preview => &["Twitterbot", "facebookexternalhit", "LinkedInBot", "Googlebot"],
+            _ => &[],
+        }
+    }
+}
+
 /// Attribute values, with their entities decoded.
 #[derive(Debug, Default)]
 pub(super) struct Document {
@@ -167,7 +178,11 @@ fn read(
 
 /// The URL in `0; url='/next'`.
 fn refresh_target(content: &str) -> Option<String> {
-    let rest = content.trim_start().strip_prefix(|c: char| c.is_ascii_digit())?;
+    /// After a longer wait it ends a session, and the page is there to be read.
+    const MOST_SECONDS: u32 = 30;
+    let content = content.trim_start();
+    let (wait, rest) = content.split_at(content.find(|c: char| !c.is_ascii_digit())?);
+    wait.parse().ok().filter(|seconds: &u32| *seconds <= MOST_SECONDS)?;
     let rest = rest.trim_start_matches(|c: char| c.is_ascii_digit() || ".;, ".contains(c));
     let url = field::parameter(rest.as_bytes(), "url").map_or(rest.into(), String::from_utf8_lossy);
     Some(url.trim().trim_matches(['\'', '"']).to_owned()).filter(|url| !url.is_empty())

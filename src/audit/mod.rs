@@ -22,3 +22,6 @@ mod sections;
 mod sitemap;
 
 pub(crate) use self::compare::Expected;
+
+/// For a folder that names no host of its own.
+pub(crate) const NO_HOST: &str = "site.invalid";

@@ -43,6 +43,8 @@ pub(crate) struct Page {
     pub(super) html_canonicals: Vec<Url>,
     /// One in the HTML that is no HTTP URL, or is in the body.
     pub(super) ignored_canonical: Option<String>,
+    /// Of the URL that a meta refresh leads to.
+    pub(super) refresh_fragment: Option<Box<str>>,
     pub(super) content_type: String,
     /// Kept only to be compared with a policy.
     pub(super) fields: HeaderMap,
@@ -100,9 +102,10 @@ impl Page {
         let base = base.unwrap_or_else(|| url.clone());
         page.is_cut = content.is_cut;
         page.meta = Lines(kept(document.meta.into_iter()));
-        if let Some(next) =
-            document.refresh.and_then(|it| client::resolve(&base, &it)).filter(|it| it != url)
+        if let Some(text) = document.refresh
+            && let Some(next) = client::resolve(&base, &text).filter(|it| it != url)
         {
+            page.refresh_fragment = text.split_once('#').map(|it| it.1.into());
             page.outcome = Outcome::Redirect(next);
             return (page, None);
         }

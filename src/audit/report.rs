@@ -77,8 +77,8 @@ impl Finding {
         Self { remedy, ..self }
     }
 
-    pub(super) fn lifting(self, ban: Ban) -> Self {
-        self.remedy(Remedy::Lift(ban))
+    pub(super) fn lifting(self, bans: impl Iterator<Item = Ban>) -> Self {
+        self.remedy(Remedy::Lift(bans.collect()))
     }
 }
 

@@ -69,7 +69,9 @@ impl Sitemaps {
             };
             if let Some(ban) = robots.bans(&url).next().filter(|_| !is_guess) {
                 let cause = format!("the sitemap itself is {ban}");
-                self.findings.push(Finding::new(Kind::SitemapBlocked, &url, cause).lifting(ban));
+                self.findings.push(
+                    Finding::new(Kind::SitemapBlocked, &url, cause).lifting(robots.bans(&url)),
+                );
             }
             if sitemap.is_index && depth == DEEPEST {
                 sitemap.entries.clear();
@@ -122,19 +124,28 @@ fn invalid(url: &Url, cause: impl std::fmt::Display) -> Finding {
     Finding::new(Kind::InvalidSitemap, url, format!("the sitemap is faulty: {cause}"))
 }
 
-/// The site that a folder's sitemap lists pages of. `client` reaches the folder as `any`.
-pub(super) async fn listed_site(client: &Client, any: &Url) -> Option<Url> {
+/// The entries of a folder's first sitemap, on the host that most of them have. `client` reaches the
+/// folder as `any`.
+pub(super) async fn first_listed(client: &Client, any: &Url) -> Vec<Url> {
     let url = on_host_of(any, "/robots.txt");
     let robots = LiveRobots::new(url.clone(), Served::fetch(client, &url).await);
     let named = robots.sitemaps().filter_map(|text| client::resolve(any, &text));
     for file in named.take(MOST_FAULTY).chain([on_host_of(any, "/sitemap.xml")]) {
-        let read = fetch(client, &on_host_of(any, client::target(&file))).await;
-        if let Some(entry) = read.ok().and_then(|(it, _)| client::resolve(any, it.entries.first()?))
-        {
-            return Some(entry);
+        let Ok((read, _)) = fetch(client, &on_host_of(any, client::target(&file))).await else {
+            continue;
+        };
+        let mut entries: Vec<_> =
+            read.entries.iter().filter_map(|it| client::resolve(any, it)).collect();
+        let mut counts = BTreeMap::<_, usize>::new();
+        entries.iter().for_each(|it| *counts.entry(it.authority().to_owned()).or_default() += 1);
+        let most = counts.values().max().copied();
+        if let Some(first) = entries.iter().find(|it| counts.get(it.authority()).copied() == most) {
+            let host = first.authority().to_owned();
+            entries.retain(|it| it.authority() == host);
+            return entries;
         }
     }
-    None
+    Vec::new()
 }
 
 /// A sitemap that can be read, with what search engines may refuse it for all the same.

@@ -15,7 +15,7 @@ use crate::audit::crawl::Crawl;
 use crate::audit::kind::{Kind, Severity};
 use crate::audit::local::Local;
 use crate::audit::report::{AuditReport, Cause, EXAMPLES};
-use crate::audit::{Expected, html_report, rows};
+use crate::audit::{Expected, NO_HOST, html_report, rows};
 use crate::config::settings::base_url;
 use crate::import::starter::{self, Front};
 use crate::import::survey::Survey;
@@ -25,8 +25,6 @@ use crate::policy::verdict::Indexing;
 
 /// Of the noindex pages, and of the banned ones, the terminal shows so many.
 const MOST_HIDDEN: usize = 20;
-/// For a folder that names no host of its own.
-const NO_HOST: &str = "site.invalid";
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Options {
@@ -80,6 +78,8 @@ pub(super) fn run(
     let url =
         options.subject.as_deref().filter(|it| it.contains("://")).map(base_url).transpose()?;
     ensure!(url.is_some() || options.connect.is_none(), "`--connect` needs the site's URL");
+    let is_path = options.under.as_ref().is_none_or(|it| !it.contains("://"));
+    ensure!(is_path, "`--under` takes a path, such as `/docs/`");
     let load = || match (&url, &options.subject, policy) {
         (None, Some(folder), _) => folder_policy(folder, policy, options.site.as_deref()).map(Some),
         (None, None, None) => bail!("give a folder, a URL, or a policy with `-c FILE`"),
@@ -95,11 +95,13 @@ pub(super) fn run(
             (Some(url), None, _) => (Client::new(url)?, url.clone(), 0),
             // The one that serves needs a policy of its own to hold.
             (None, _, expected) => {
-                local(load()?.zip(expected).context("there is no policy")?).await?
+                local(load()?.zip(expected).context("there is no policy")?, policy.is_none())
+                    .await?
             }
         };
         let max_urls = options.max_urls.map_or(1000 + 3 * files, NonZeroUsize::get);
-        let mut crawl = Crawl::new(&client, &start, options.under.as_deref(), max_urls, expected);
+        let under = options.under.as_deref().unwrap_or(&client.mount);
+        let mut crawl = Crawl::new(&client, &start, under, max_urls, expected);
         until_interrupted(&mut crawl, &client).await.map(|()| crawl)
     })??;
     let report = AuditReport::new(&crawl, expected, &options.ignore);
@@ -167,6 +169,7 @@ fn folder_policy(
 /// A client for a site's `root`, the site's URL, and how many files it has.
 async fn local(
     (mut checked, expected): (Checked, Expected<'_>),
+    may_mount: bool,
 ) -> anyhow::Result<(Client, Url, usize)> {
     let (site, name): (SiteId, _) = (expected.site, &checked.policy.sites[expected.site].name);
     let rules = checked.folders[site].take();
@@ -177,7 +180,14 @@ async fn local(
     let url = checked.policy.sites[site].url.as_deref().map(Url::parse).transpose()?;
     let host = checked.outline.sites[site].hosts.first().map_or(NO_HOST, String::as_str);
     let host = Url::parse(&format!("https://{host}/"))?;
-    let (client, start) = Client::local(Local::new(checked.policy, site, rules), url, &host).await;
+    let local = Local::new(checked.policy, site, rules);
+    let (client, start) = Client::local(local, url, &host, may_mount).await;
+    if !client.mount.is_empty() {
+        super::say(format_args!(
+            "Serving the folder at {}/, where its sitemap has it.",
+            client.mount
+        ));
+    }
     Ok((client, start, files))
 }
 

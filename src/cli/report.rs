@@ -71,6 +71,9 @@ pub(super) fn run(
         Some(checked) if options.site.is_some() || checked.policy.sites.len() == 1 => {
             Some(load::site(&checked.policy, options.site.as_deref())?)
         }
+        None if options.site.is_some() => {
+            bail!("`--site` names a site of a policy; give `-c FILE`")
+        }
         _ => None,
     };
     let ranges = ranges(checked.as_ref(), options.verify)?;

@@ -78,7 +78,18 @@ pub(crate) fn value(text: &str) -> Result<HeaderValue, Mistake> {
 
 /// Whether a response says that a shared cache must not keep it.
 pub(crate) fn is_private(fields: &HeaderMap) -> bool {
-    directives(fields.get_all(http::header::CACHE_CONTROL)).any(|(name, _)| {
+    forbids_sharing(fields.get_all(http::header::CACHE_CONTROL))
+}
+
+/// Whether its type is XML of no named kind, as a sitemap's is.
+pub(crate) fn is_plain_xml(fields: &HeaderMap) -> bool {
+    let kind = fields.get(CONTENT_TYPE).map(|it| crate::pattern::media::essence(it.as_bytes()));
+    kind.and_then(<[u8]>::last_chunk::<4>).is_some_and(|end| end.eq_ignore_ascii_case(b"/xml"))
+}
+
+/// `lines` are those of Cache-Control.
+pub(crate) fn forbids_sharing<'a>(lines: impl IntoIterator<Item = &'a HeaderValue>) -> bool {
+    directives(lines).any(|(name, _)| {
         name.eq_ignore_ascii_case(b"private") || name.eq_ignore_ascii_case(b"no-store")
     })
 }

@@ -29,8 +29,10 @@ pub(crate) fn with_rotations(log: &Path) -> io::Result<Vec<PathBuf>> {
 /// Calls `each` with every line that is not blank. Of one past the limit it gets a part.
 pub(crate) fn lines(source: impl Read, mut each: impl FnMut(&[u8])) -> io::Result<()> {
     let mut raw = BufReader::with_capacity(BUFFER, source);
-    let mut reader: Box<dyn BufRead> = match raw.fill_buf()?.first() {
-        Some(0x1f) => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(raw))),
+    let mut reader: Box<dyn BufRead> = match raw.fill_buf()? {
+        [0x1f] | [0x1f, 0x8b, ..] => {
+            Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(raw)))
+        }
         _ => Box::new(raw),
     };
     let mut give = |line: &[u8]| {

@@ -10,6 +10,7 @@ use crate::pattern::pages::PageSet;
 use crate::pattern::path::Target;
 use crate::policy::compile::list_entries;
 use crate::policy::ids::{BySite, SiteId};
+use crate::ranges::Ranges;
 use crate::robots::crawlers::SEARCH_ENGINES;
 
 #[derive(Debug, Serialize)]
@@ -20,6 +21,9 @@ pub(super) struct Removal {
     pub(super) seen: Option<Timestamp>,
     /// When it last asked for the page, whatever it got.
     pub(super) fetched: Option<Timestamp>,
+    /// It has asked, in a log that does not show whether it had the noindex.
+    #[serde(skip)]
+    pub(super) is_unknown: bool,
 }
 
 #[derive(Default)]
@@ -59,7 +63,13 @@ impl Removals {
                         } else {
                             target.clone()
                         };
-                        removals.all.push(Removal { url, crawler, seen: None, fetched: None });
+                        removals.all.push(Removal {
+                            url,
+                            crawler,
+                            seen: None,
+                            fetched: None,
+                            is_unknown: false,
+                        });
                     }
                 }
             }
@@ -68,9 +78,11 @@ impl Removals {
     }
 
     /// Only a line that records the tags can show that a noindex was really sent.
-    pub(super) fn note(&mut self, line: &Line<'_>, crawler: &str, facts: &Facts, has_list: bool) {
-        let is_real = facts.verified.unwrap_or(!has_list);
-        let Some(site) = facts.site.filter(|_| is_real && !self.all.is_empty()) else { return };
+    pub(super) fn note(&mut self, line: &Line<'_>, crawler: &str, facts: &Facts, ranges: &Ranges) {
+        let counts = !self.all.is_empty()
+            && SEARCH_ENGINES.contains(&crawler)
+            && facts.verified.unwrap_or_else(|| !ranges.has_list(crawler));
+        let Some(site) = facts.site.filter(|_| counts) else { return };
         let (target, shows) = (
             Target::parse(&facts.target),
             line.status == 410 || facts.is_noindex && line.tags.is_some(),
@@ -78,6 +90,7 @@ impl Removals {
         self.pages[site].matches(target.path.page(), &target.query, |position| {
             let removal = &mut self.all[position as usize];
             if removal.crawler == crawler {
+                removal.is_unknown |= facts.is_noindex && !shows;
                 removal.fetched = removal.fetched.max(Some(line.time));
                 removal.seen = removal.seen.into_iter().chain(shows.then_some(line.time)).min();
             }

@@ -141,7 +141,7 @@ fn violations(summary: &Summary, act_for_users: bool) -> Table {
         "{} requests could not be judged: give `-c` a policy{}.",
         thousands(total.unjudged),
         if summary.has_policy {
-            " for this site, and `--origin-robots` its origin's robots.txt"
+            " for this site, `--site` its name if it has others, and `--origin-robots` its origin's robots.txt"
         } else {
             ""
         }
@@ -193,7 +193,8 @@ fn removals(summary: &Summary) -> Table {
     let mut removals: Vec<_> = summary.removals.iter().collect();
     removals.sort_by_key(|it| it.seen.is_some());
     let rows = removals.iter().map(|it| {
-        vec![it.crawler.to_owned(), time(it.seen, "not yet"), time(it.fetched, "-"), it.url.clone()]
+        let unseen = if it.is_unknown { "unknown" } else { "not yet" };
+        vec![it.crawler.to_owned(), time(it.seen, unseen), time(it.fetched, "-"), it.url.clone()]
     });
     let note = match removals.iter().filter(|it| it.seen.is_some()).count() {
         _ if !summary.has_policy => {

@@ -11,7 +11,7 @@ use super::judge::{Facts, Judge};
 use super::line::{Line, Parser};
 use super::removals::Removals;
 use super::top::Top;
-use crate::robots::crawlers::{Crawler, SEARCH_ENGINES};
+use crate::robots::crawlers::Crawler;
 
 pub(crate) struct Tally<'a> {
     pub(crate) lines: u64,
@@ -77,6 +77,11 @@ impl<'a> Tally<'a> {
             return;
         };
         if line.time < self.since {
+            // A removal that was seen then has been seen.
+            if let Client::Crawler(crawler) = self.agents.client(&line.agent) {
+                let facts = self.judge.facts(&line, crawler);
+                self.removals.note(&line, &crawler.name, &facts, self.judge.ranges);
+            }
             return;
         }
         let (first, last) = self.period.unwrap_or((line.time, line.time));
@@ -103,9 +108,7 @@ impl<'a> Tally<'a> {
         if line.status == 404 {
             self.missing_urls.add((), facts.target.as_bytes());
         }
-        if SEARCH_ENGINES.contains(&name) {
-            self.removals.note(line, name, &facts, self.judge.ranges.has_list(name));
-        }
+        self.removals.note(line, name, &facts, self.judge.ranges);
     }
 }
 

@@ -2,22 +2,30 @@
 //!
 //! The body is read by a task of its own, at the origin's pace, so no slow client holds up another.
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::OptionFuture;
 use futures_util::stream;
 use http::Response;
 use http_body::{Body as _, Frame};
 use http_body_util::{BodyExt, StreamBody};
 use tokio::sync::{oneshot, watch};
+use tokio::time::{Sleep, sleep};
 
 use super::cached::Cached;
 use crate::fetch::store::Store;
 use crate::fetch::{Body, Failure};
 use crate::layer::ResponseBody;
+use crate::message::tally::Claim;
 
 /// The most that a client is given at once of a body that is still arriving.
 const CHUNK: usize = 32 * 1024;
+/// A body of unknown length may be a stream with no end. This is how long it is waited for by a
+/// client that did not ask for it, and read once the client that did has left.
+pub(super) const ENDS_WITHIN: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(super) enum Progress {
@@ -35,15 +43,18 @@ pub(super) struct Arrival {
     pub(super) head: Arc<Cached>,
     pub(super) length: Option<u64>,
     bytes: Vec<u8>,
+    /// The bytes count as held for as long as a client has yet to read them.
+    claims: Vec<Claim>,
 }
 
 /// What follows the bytes that were gathered, if they are not the whole body.
 pub(super) type Rest = Result<Body, Failure>;
 
 impl Progress {
-    pub(super) fn arriving(head: Arc<Cached>, length: Option<u64>) -> Self {
-        let bytes = Vec::with_capacity(length.unwrap_or(0) as usize);
-        Self::Arriving(Arrival { head, length, bytes })
+    pub(super) fn arriving(head: Arc<Cached>, length: Option<u64>, store: &Store) -> Self {
+        let room = length.unwrap_or(0) as usize;
+        let (bytes, claims) = (Vec::with_capacity(room), vec![store.held.claim(room)]);
+        Self::Arriving(Arrival { head, length, bytes, claims })
     }
 
     fn bytes(&self) -> &[u8] {
@@ -63,33 +74,41 @@ pub(super) fn gather(
     store: Arc<Store>,
     whole: impl FnOnce(Bytes) -> Arc<Cached> + 'static,
 ) -> oneshot::Receiver<Rest> {
-    let (leave, rest) = oneshot::channel();
-    let announced = body.size_hint().exact().map(|length| store.held.claim(length as usize));
+    let (mut leave, rest) = oneshot::channel();
+    let has_length = body.size_hint().exact().is_some();
     tokio::task::spawn_local(async move {
         body.limit_chunks(usize::MAX);
-        let (mut claims, mut length) = (Vec::new(), 0);
-        while let Some(frame) = body.frame().await {
+        let (mut length, mut grace) = (0, pin!(None::<Sleep>));
+        loop {
+            let is_left = grace.is_some();
+            let frame = tokio::select! {
+                frame = body.frame() => frame,
+                () = leave.closed(), if !has_length && !is_left => {
+                    grace.set(Some(sleep(ENDS_WITHIN)));
+                    continue;
+                }
+                Some(()) = OptionFuture::from(grace.as_mut().as_pin_mut()) => return,
+            };
             let chunk = match frame {
-                Ok(frame) => frame.into_data().unwrap_or_default(),
-                Err(failure) => return drop(leave.send(Err(failure))),
+                Some(Ok(frame)) => frame.into_data().unwrap_or_default(),
+                Some(Err(failure)) => return drop(leave.send(Err(failure))),
+                None => break,
             };
             length += chunk.len() as u64;
-            if announced.is_none() {
-                if !store.takes(length) || !store.has_room(chunk.len()) {
-                    let rest = ResponseBody::resumed(chunk, Some(Box::pin(body)));
-                    return drop(leave.send(Ok(Body::Resumed(rest.into()))));
-                }
-                claims.push(store.held.claim(chunk.len()));
+            if !has_length && (!store.takes(length) || !store.has_room(chunk.len())) {
+                let rest = ResponseBody::resumed(chunk, Some(Box::pin(body)));
+                return drop(leave.send(Ok(Body::Resumed(rest.into()))));
             }
             progress.send_modify(|progress| {
                 if let Progress::Arriving(arrival) = progress {
                     arrival.bytes.extend_from_slice(&chunk);
+                    arrival.claims.extend((!has_length).then(|| store.held.claim(chunk.len())));
                 }
             });
         }
-        drop((announced, claims));
         progress.send_modify(|progress| {
             if let Progress::Arriving(arrival) = progress {
+                arrival.claims.clear();
                 let bytes = store.hold(std::mem::take(&mut arrival.bytes));
                 *progress = Progress::Whole(whole(bytes.clone()), bytes);
             }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::header::{CONTENT_LOCATION, COOKIE, LOCATION, RANGE};
+use http::header::{CONTENT_LOCATION, COOKIE, HOST, LOCATION, RANGE};
 use http::request::Parts;
 use http::{Method, Response, StatusCode};
 use http_body::Body as _;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{timeout, timeout_at};
+use url::{Position, Url};
 
 use super::cached::Cached;
 use super::flight::{self, Progress, Rest};
@@ -50,14 +51,14 @@ impl Cache {
     ) -> Result<(Fetched, Outcome), Failure> {
         let key = self.key(target(request), &request.headers, asker);
         if !is_for_cache(request, &upload) {
-            let changes = (!request.method.is_safe()).then(|| request.headers.clone());
+            let changes = (!request.method.is_safe()).then(|| request.clone());
             let (response, tunnel) = forward(request, upload).await?;
-            if let Some(fields) = changes.filter(|_| response.status().as_u16() < 400) {
-                // RFC 9111 4.4. A URL on the site itself is a path by now.
+            if let Some(request) = changes.filter(|_| response.status().as_u16() < 400) {
+                // RFC 9111 4.4.
                 let named = [LOCATION, CONTENT_LOCATION].into_iter().filter_map(|name| {
-                    response.headers().get(name)?.to_str().ok()?.split('#').next()
+                    own_target(response.headers().get(name)?.to_str().ok()?, &request)
                 });
-                let named = named.map(|target| self.key(target, &fields, asker));
+                let named = named.map(|target| self.key(&target, &request.headers, asker));
                 named.chain([key]).for_each(|key| self.shelf.forget(&key));
             }
             return Ok(((Outcome::Bypass.mark(response), tunnel), Outcome::Bypass));
@@ -110,7 +111,9 @@ impl Miss<'_> {
             let shared = timeout_at(deadline, self.share(progress.clone())).await;
             match shared.map_err(|_| Failure::TooSlow("origin_response"))? {
                 Some(response) => return Ok((response, Outcome::Collapsed)),
-                None if matches!(*progress.borrow(), Progress::Failed) => waits = 0,
+                None if matches!(*progress.borrow(), Progress::Failed | Progress::Arriving(_)) => {
+                    waits = 0;
+                }
                 None => waits -= 1,
             }
         }
@@ -145,7 +148,7 @@ impl Miss<'_> {
         let has_room = length.is_none_or(|it| store.takes(it) && store.has_room(it as usize));
         let head = (is_complete && has_room && freshness::is_storable(status, response.headers()))
             .then(|| Cached::new(status, response.headers(), fields, asked))
-            .filter(|head| head.fits(fields));
+            .filter(|head| head.fits(fields) && self.asker.may_share(head));
         let is_useful = |it: &Arc<Cached>| it.freshness.may_stand_in(self.cache.settings.lifetime);
         if says_down(status) && (head.is_none() || stale.as_ref().is_some_and(is_useful)) {
             fail();
@@ -156,7 +159,7 @@ impl Miss<'_> {
         stale.iter().for_each(|stale| ticket.replace(Some(stale), None));
         let Some(head) = head else { return Ok((response, Outcome::Miss)) };
 
-        progress.send_replace(Progress::arriving(Arc::new(head.clone()), length));
+        progress.send_replace(Progress::arriving(Arc::new(head.clone()), length, store));
         let (watched, compresses) = (progress.subscribe(), self.cache.settings.compresses);
         let rest = flight::gather(response.into_body(), progress, Arc::clone(store), {
             let (head, store) = (head.clone(), Arc::clone(store));
@@ -184,7 +187,7 @@ impl Miss<'_> {
                 return Some(self.receive(&head, length, progress, None).await);
             }
         }
-        let whole = whole(&mut progress).await?;
+        let whole = timeout(flight::ENDS_WITHIN, whole(&mut progress)).await.ok()??;
         let fits = whole.fits(&self.request.headers) && self.is_fresh(&whole);
         Some(fits.then(|| self.respond(&whole))?.await)
     }
@@ -205,7 +208,8 @@ impl Miss<'_> {
     }
 
     fn stored(&self) -> Option<Arc<Cached>> {
-        self.cache.shelf.find(&self.key, &self.request.headers)
+        let stored = self.cache.shelf.find(&self.key, &self.request.headers);
+        stored.filter(|it| self.asker.may_share(it))
     }
 
     fn is_fresh(&self, cached: &Cached) -> bool {
@@ -227,6 +231,14 @@ async fn whole(progress: &mut watch::Receiver<Progress>) -> Option<Arc<Cached>> 
         Progress::Whole(cached, _) => Some(Arc::clone(cached)),
         _ => None,
     }
+}
+
+/// The path and query that a reference leads to, if it stays on the request's host.
+fn own_target(reference: &str, request: &Parts) -> Option<String> {
+    let host = request.headers.get(HOST)?.to_str().ok()?;
+    let base = Url::parse(&format!("http://{host}{}", target(request))).ok()?;
+    let url = base.join(reference).ok().filter(|it| it.host() == base.host())?;
+    Some(url[Position::BeforePath..Position::AfterQuery].to_owned())
 }
 
 /// As RFC 5861 counts errors.

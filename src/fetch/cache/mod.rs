@@ -25,6 +25,7 @@ use super::send::{self, Form};
 use super::{Body, Upload};
 use crate::config::settings::CacheSettings;
 use crate::message::answer;
+use crate::message::fields::is_plain_xml;
 use crate::pattern::path::Buffer;
 use crate::policy::decision::Decision;
 
@@ -75,7 +76,7 @@ impl Cache {
             return None;
         }
         let key = self.key(target(request), &request.headers, asker);
-        let cached = self.shelf.find(&key, &request.headers)?;
+        let cached = self.shelf.find(&key, &request.headers).filter(|it| asker.may_share(it))?;
         let age = self.age_if_fresh(&cached, request)?;
         self.shelf.store.hits.inc();
         Some(Outcome::Hit.mark(self.respond(&cached, age, request, key, asker).await))
@@ -113,13 +114,24 @@ impl Cache {
         if let Some(forms) = &cached.forms
             && !asker.decision.forbids_packing(cached.fields.get(CONTENT_TYPE))
         {
-            let weights = send::weights(&request.headers);
+            let mut weights = send::weights(&request.headers);
+            // It may prove to be a sitemap, and the filter reads no other coding than gzip.
+            if asker.decision.site_file.is_some() && is_plain_xml(&cached.fields) {
+                weights = [0, 0, weights[2]];
+            }
             form = described.packed(forms, request, weights, &self.shelf.store, || key).await;
         }
         let form = form.unwrap_or_else(|| Form::plain(cached.body.clone()));
         let mut response = described.respond(request, form);
         response.headers_mut().insert(AGE, age.as_secs().into());
         response
+    }
+}
+
+impl Asker<'_> {
+    /// The policy can keep a response from being shared, as the origin can.
+    fn may_share(self, cached: &Cached) -> bool {
+        !self.decision.forbids_sharing(cached.fields.get(CONTENT_TYPE))
     }
 }
 

@@ -107,11 +107,11 @@ impl Ticket {
 
     /// Puts `new` in place of `old` and of any other that answers the same requests.
     pub(super) fn replace(&self, old: Option<&Arc<Cached>>, new: Option<Arc<Cached>>) {
-        let (store, flights) = (&self.shelf.store, self.shelf.lock());
-        if !flights.get(&self.key).is_some_and(|all| all.iter().any(|it| it.ticket == self.number))
-        {
-            return;
-        }
+        let (store, mut all) = (&self.shelf.store, self.shelf.lock());
+        let has_right = |it: &&mut Vec<Flight>| it.iter().any(|it| it.ticket == self.number);
+        let Some(flights) = all.get_mut(&self.key).filter(has_right) else { return };
+        // What was asked for earlier, and arrives later, must not take this one's place.
+        flights.retain(|it| it.ticket >= self.number);
         let held = store.responses(&self.key).unwrap_or_default();
         let stays = |it: &&Arc<Cached>| {
             !old.is_some_and(|old| old.is_rival(it))

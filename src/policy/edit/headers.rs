@@ -65,17 +65,30 @@ impl Decision {
 
     /// Whether a file must go out as it is: it is said to be packed already, or is `no-transform`.
     pub(crate) fn forbids_packing(&self, content_type: Option<&HeaderValue>) -> bool {
+        self.has_edit(content_type, |edit| match edit.name {
+            CONTENT_ENCODING => true,
+            CACHE_CONTROL => fields::forbids_transforming(&edit.values),
+            _ => false,
+        })
+    }
+
+    /// Whether a response will be made `private` or `no-store`.
+    #[cfg(feature = "cli")]
+    pub(crate) fn forbids_sharing(&self, content_type: Option<&HeaderValue>) -> bool {
+        self.has_edit(content_type, |edit| {
+            edit.name == CACHE_CONTROL && fields::forbids_sharing(&edit.values)
+        })
+    }
+
+    /// Whether any edit of a 200 of this type is `such`.
+    fn has_edit(&self, content_type: Option<&HeaderValue>, such: fn(&FieldEdit) -> bool) -> bool {
         if self.rules.others.is_empty() && self.platform_edits.is_empty() {
             return false;
         }
         let is_typed = self.rules.others.iter().any(|rule| !rule.effect.types.is_empty());
         let content_type = content_type.filter(|_| is_typed);
         let fields = content_type.map(|it| (CONTENT_TYPE, it.clone())).into_iter().collect();
-        self.edits_of(&self.header_rules(StatusCode::OK, &fields)).any(|edit| match edit.name {
-            CONTENT_ENCODING => true,
-            CACHE_CONTROL => fields::forbids_transforming(&edit.values),
-            _ => false,
-        })
+        self.edits_of(&self.header_rules(StatusCode::OK, &fields)).any(such)
     }
 
     fn edits_of<'a>(&'a self, rules: &[&'a TagRule]) -> impl Iterator<Item = &'a FieldEdit> {

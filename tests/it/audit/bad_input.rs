@@ -57,9 +57,9 @@ fn a_sitemap_that_is_not_one() {
         (reply(200, &[], gzip(vec![b' '; 1 << 20]).repeat(400)), "limit of 50 MB"),
         (reply(200, &[], &gzip("<urlset></urlset>")[..15]), "gzip is damaged"),
         (page(&[], "<!doctype html><html><p>Not found"), "an HTML page"),
-        (text("<urlset><url>"), "XML is broken"),
-        (text("<urlset><url><loc>/?a&b</loc></url></urlset>"), "XML is broken"),
-        (text(format!("<urlset>{entry}</urlset>")), "not whole URLs"),
+        (text(format!("<urlset {XMLNS}><url>")), "XML is broken"),
+        (text(urlset("", "/?a&b")), "XML is broken"),
+        (text(format!("<urlset {XMLNS}>{entry}</urlset>")), "not whole URLs"),
         (redirect("/map"), "in a loop"),
     ] {
         assert_finds(&answering("/map", answer), &["invalid-sitemap /map"], cause);
@@ -72,7 +72,7 @@ fn indexes_that_never_end() {
         "/" => Some(page(&[], "")),
         "/robots.txt" => None,
         _ => Some(text(format!(
-            "<sitemapindex><sitemap><loc>{url}{target}x</loc></sitemap></sitemapindex>"
+            "<sitemapindex {XMLNS}><sitemap><loc>{url}{target}x</loc></sitemap></sitemapindex>"
         ))),
     });
     assert_finds(&origin, &["invalid-sitemap /sitemap.xmlxx"], "inside other indexes");

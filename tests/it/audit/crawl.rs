@@ -51,7 +51,8 @@ fn four_requests_run_at_a_time() {
             together.wait();
             running.fetch_sub(1, SeqCst);
         }
-        (target == "/").then(|| page(&[], links("p1 p2 p3 p4 p5 p6 p7 p8")))
+        (target == "/" || target.starts_with("/p"))
+            .then(|| page(&[], links("p1 p2 p3 p4 p5 p6 p7 p8")))
     });
     assert_eq!((audit(&origin, &[]).code, most.load(SeqCst)), (0, 4));
 }

@@ -15,6 +15,28 @@ fn paste(policy: &str, lines: &str) -> String {
 }
 
 #[test]
+fn a_fix_goes_no_further_than_the_fault() {
+    let refresh = |to| format!("<meta http-equiv=refresh content='0;url={to}'>");
+    let own = "[[site.main.tag]]\npaths = '/a*'\ndirectives = 'nofollow'";
+    for (page, rules, lines) in [
+        ("<meta name=bingbot content=no-index>", "", Some("crawlers = \"bingbot\"")),
+        (&refresh("/#part"), "", Some("to = \"/#part\"")),
+        (&refresh("?again"), "", None),
+        ("<meta name=robots content=follow>", own, None),
+        ("<p><link rel=canonical href=/>", "", Some("Give the site a `url`")),
+    ] {
+        let folder = Folder::with_policy(format!("[site.main]\nroot = 'dist'\n{rules}"));
+        folder.write("dist/index.html", links("/a.html"));
+        folder.write("dist/a.html", page);
+        let cause =
+            folder.run(&["audit", "-c", "crawlgate.toml", "--json"]).json()["causes"][0].take();
+        let printed = cause["policy_lines"].as_str();
+        assert!(cause.is_object() && printed.is_some() == lines.is_some(), "{page}: {cause}");
+        assert!(printed.unwrap_or_default().contains(lines.unwrap_or_default()), "{cause}");
+    }
+}
+
+#[test]
 fn a_pasted_fix_clears_its_finding_and_adds_none() {
     let listed = urlset("https://example.org", "/ /a.html");
     let listed = ("sitemap.xml", listed.as_str());
@@ -31,6 +53,11 @@ fn a_pasted_fix_clears_its_finding_and_adds_none() {
         ("sitemap-noindex", &[page, listed, ("_headers", "/a.html\n  X-Robots-Tag: noindex")], ""),
         ("sitemap-blocked", &[page, listed, a], ""),
         ("sitemap-blocked", &[page, listed], "[[site.main.robots]]\ndisallow = '/a.'"),
+        (
+            "sitemap-blocked",
+            &[page, listed],
+            "[[site.main.robots]]\ncrawlers = ['Googlebot', 'Bingbot']\ndisallow = '/a.'",
+        ),
         ("noindex-blocked", &[hidden, a], "origin_robots = 'keep'"),
         ("blocked-asset", &[("a.html", "<script src=/x/a.js></script>"), assets], ""),
         ("blocked-preview", &[("a.html", "<meta property=og:image content=/x/a.png>"), assets], ""),
@@ -44,10 +71,12 @@ fn a_pasted_fix_clears_its_finding_and_adds_none() {
             &[
                 ("a.html", "<p><link rel=canonical href=/>"),
                 ("b.html", "<p><link rel=canonical href=b.html>"),
+                ("c.html", "<p><link rel=canonical href=/no>"),
+                ("d.html", "<p><link rel=canonical href=http://localhost:3000/>"),
             ],
             "",
         ),
-        ("meta-refresh", &[("a.html", "<meta http-equiv=refresh content='0;url=/?a'>")], ""),
+        ("meta-refresh", &[("a.html", "<meta http-equiv=refresh content='0;url=/?a={b}'>")], ""),
     ] {
         let (folder, policy) =
             (build(files), format!("[site.main]\nroot = 'dist'\nplatform = 'netlify'\n{rules}"));

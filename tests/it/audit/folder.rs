@@ -30,6 +30,29 @@ fn findings(files: &[(&str, &str)]) -> Vec<String> {
 }
 
 #[test]
+fn a_build_is_audited_where_its_sitemap_has_it() {
+    let folder = Folder::new();
+    let foreign = format!("<url><loc>https://other.example/</loc></url><url><loc>{SITE}/repo/<");
+    let sitemap =
+        urlset(SITE, "/repo/ /repo/a/b").replacen(&format!("<url><loc>{SITE}/repo/<"), &foreign, 1);
+    folder.write("dist/sitemap.xml", sitemap);
+    folder.write("dist/index.html", links("/repo/c /repo/no /another-project/"));
+    folder.write("dist/a/b.html", canonical(&format!("{SITE}/repo/a/b")));
+    folder.write("dist/c/index.html", "<meta http-equiv=refresh content='1800;url=/repo/bye'><link rel=alternate hreflang=de href=http://localhost:3000/de>");
+    let audit = |more: &[&str]| found(&folder.run(&[&["audit", "dist", "--json"], more].concat()));
+    assert_eq!(
+        audit(&[]),
+        [
+            "broken-link /repo/no",
+            "dead-alternate http://localhost:3000/de",
+            "sitemap-elsewhere /sitemap.xml"
+        ]
+    );
+    assert_eq!(audit(&["--under", "/repo/a/"]), ["sitemap-elsewhere /sitemap.xml"]);
+    assert_eq!(folder.run(&["audit", "dist", "--under", SITE]).code, 2);
+}
+
+#[test]
 fn a_canonical_that_cannot_work() {
     let link = "<link rel=canonical href=/>";
     assert_eq!(

@@ -93,6 +93,41 @@ fn a_body_that_proves_too_large_arrives_whole_and_is_not_kept() {
 }
 
 #[test]
+fn a_stream_with_no_end_is_each_clients_own_and_ends_with_it() {
+    let stage = Stage::new(CACHE);
+    let (mut first, mut origin) = stage.begin("GET /", &[]);
+    let (mut second, sent) =
+        (join(&stage, &[]), head("Transfer-Encoding: chunked") + "2\r\nab\r\n");
+    origin.send(&sent).unwrap();
+    let mut own = stage.accept().0;
+    own.send(&sent).unwrap();
+    [&mut first, &mut second].into_iter().for_each(|client| client.expect("ab"));
+    drop((first, second));
+    assert_eq!([origin.expect_end(), own.expect_end()], ["", ""]);
+}
+
+#[test]
+fn what_a_stalled_client_has_yet_to_read_counts_as_held() {
+    let stage = Stage::new(&format!("{CACHE}memory = '512MiB'"));
+    let (_stalled, mut origin) = stage.begin("GET /", &[]);
+    origin.send(head("Transfer-Encoding: chunked") + "40000000\r\n").unwrap();
+    // Until the body has proved too large, and is read no further.
+    origin.0.get_ref().set_write_timeout(Some(std::time::Duration::from_secs(1))).unwrap();
+    assert!((0..1024).any(|_| origin.send(vec![b'x'; 1 << 20]).is_err()));
+    assert!(metric(&stage.proxy, "bytes") > 4 << 20);
+}
+
+#[test]
+fn a_response_that_was_overtaken_is_not_kept() {
+    let stage = Stage::new(CACHE);
+    let mut slow = stage.begin("GET /", &[]);
+    let mut quick = stage.begin("GET /", &["Cache-Control: no-cache"]);
+    quick.1.pass(reply(200, &[FRESH], "new"), &mut quick.0);
+    assert_eq!(slow.1.pass(reply(200, &[FRESH], "old"), &mut slow.0).text(), "old");
+    assert_eq!(stage.proxy.get("/").text(), "new");
+}
+
+#[test]
 fn what_was_asked_for_before_a_purge_is_not_kept() {
     let stage = Stage::new(CACHE);
     let (mut client, mut origin) = stage.begin("GET /", &[]);

@@ -161,6 +161,48 @@ fn only_what_is_kept_is_packed_and_one_copy_serves_every_coding() {
 }
 
 #[test]
+fn a_change_removes_the_page_that_it_leads_to_however_that_is_written() {
+    let (page, host) = ("/a/b?c", ["Host: a.test"]);
+    let origin = Origin::start(|request| match request.field("to") {
+        Some(to) => reply(303, &[&format!("Location: {to}")], ""),
+        None => reply(200, &[FRESH], ""),
+    });
+    let proxy = Proxy::start(&origin.policy(CACHE));
+    for (to, stays) in [("https://a.test", false), ("..", false), ("https://b.test", true)] {
+        proxy.ask(&format!("GET {page}"), &host);
+        proxy.ask("POST /c/d", &[host[0], &format!("To: {to}{page}#e")]);
+        assert_eq!(did(&proxy.ask(&format!("GET {page}"), &host)) == "hit", stays, "{to}");
+    }
+}
+
+#[test]
+fn a_policy_keeps_a_path_out_of_the_cache() {
+    let origin = Origin::start(|_| reply(200, &[FRESH], "body"));
+    let proxy = Proxy::start(&origin.policy(CACHE));
+    let hits = || ["/a", "/b"].map(|target| did(&proxy.get(target)) == "hit");
+    hits();
+    let private =
+        format!("header = [{{ paths = '/a', set = {{ Cache-Control = 'private' }} }}]\n{CACHE}");
+    assert_eq!(proxy.reload(&origin.policy(&private)).code, 0);
+    assert_eq!([hits(), hits()], [[false, true]; 2]);
+}
+
+#[test]
+fn a_sitemap_with_any_name_is_filtered_for_a_client_that_takes_brotli() {
+    let entries = (0..200).map(|it| format!("<url><loc>http://a.test/{it}</loc></url>"));
+    let sitemap = format!("<urlset>{}</urlset>", entries.collect::<String>());
+    let origin = Origin::start(move |request| match &*request.target {
+        "/feed" => reply(200, &[FRESH, "Content-Type: application/xml"], &sitemap),
+        _ => reply(404, &[], ""),
+    });
+    let rules = format!("filter_sitemaps = true\ngone = [{{ paths = '/7' }}]\n{CACHE}");
+    let response = Proxy::start(&origin.policy(&rules))
+        .ask("GET /feed", &["Host: a.test", "Accept-Encoding: br"]);
+    let text = String::from_utf8(plain(&response)).unwrap();
+    assert!(text.contains("/8<") && !text.contains("/7<"));
+}
+
+#[test]
 fn a_purge_or_a_change_removes_a_copy_and_a_reload_does_not() {
     let origin = Origin::start(|_| reply(200, &[FRESH, "Content-Location: /b"], "body"));
     let proxy = Proxy::start(&origin.policy(CACHE));

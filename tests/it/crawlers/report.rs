@@ -95,12 +95,14 @@ fn an_nginx_log_answers_the_five_questions() {
             ["/people/a", "Bingbot", null]
         ])
     );
-    assert!(
-        folder
-            .run(&["report", "nginx.log", "-c", "crawlgate.toml"])
-            .stdout
-            .contains("Judged by today's policy")
-    );
+    let text = folder.run(&["report", "nginx.log", "-c", "crawlgate.toml"]).stdout;
+    assert!(text.contains("Judged by today's policy"));
+    assert!(text.lines().any(|it| it.contains("Googlebot") && it.contains("unknown")), "{text}");
+    let later = ["report", "nginx.log", "-c", "crawlgate.toml", "--since", "2027-01-03", "--json"];
+    assert_eq!(folder.run(&later).json()["removals"], report["removals"]);
+    assert_eq!(folder.run(&["report", "nginx.log", "--site", "main"]).code, 2);
+    folder.write("junk.log", format!("\x1f\n{}", log[0]));
+    assert_eq!(folder.run(&["report", "junk.log", "--json"]).json()["requests"], 1);
     let since = folder.run(&["report", "nginx.log", "--since", "2 Jan 2027", "--json"]).json();
     assert_eq!((&since["requests"], &since["crawlers"][0]["unjudged"]), (&json!(8), &json!(3)));
 }

@@ -51,19 +51,38 @@ fn a_restart_loop_places_no_more_orders() {
 #[test]
 #[ignore = "needs pebble"]
 fn a_rate_limit_outlives_a_restart() {
+    // At the account, at the order, and when the order is under way.
+    for step in ["/sign-me-up", "/order-plz", "/my-order/"] {
+        let pebble = Pebble::start(YEAR, 0);
+        pebble.script(move |request, ask| match request.target.starts_with(step) {
+            true => answer(429, 7200, &json!({"detail": "too many\n\u{1b}[2J"})),
+            false => ask(),
+        });
+        let proxy = pebble.serve(&[NAME]);
+        let limited = await_problem(&proxy, "rate-limit");
+        let next_try: jiff::Timestamp = limited["next_try"].as_str().unwrap().parse().unwrap();
+        assert!(
+            next_try.duration_since(jiff::Timestamp::now()).as_secs() > 7000
+                && !proxy.stderr().contains('\u{1b}')
+        );
+        let proxy = proxy.restart(|_| {});
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        assert_eq!(await_problem(&proxy, "rate-limit")["next_try"], limited["next_try"], "{step}");
+    }
+}
+
+#[test]
+#[ignore = "needs pebble"]
+fn a_renewal_that_has_failed_is_still_shown_after_a_restart() {
     let pebble = Pebble::start(YEAR, 0);
-    pebble.script(|request, ask| match &*request.target {
-        "/order-plz" => answer(429, 7200, &json!({"detail": "too many\n\u{1b}[2J"})),
-        _ => ask(),
-    });
     let proxy = pebble.serve(&[NAME]);
-    let limited = await_problem(&proxy, "rate-limit");
-    let next_try: jiff::Timestamp = limited["next_try"].as_str().unwrap().parse().unwrap();
-    assert!(
-        next_try.duration_since(jiff::Timestamp::now()).as_secs() > 7000
-            && !proxy.stderr().contains('\u{1b}')
-    );
-    assert_eq!(await_problem(&proxy.restart(|_| {}), "refused")["next_try"], limited["next_try"]);
+    pebble.await_certificate(&proxy, NAME);
+    let record =
+        json!({"reason": "unreachable", "cause": "no route", "next_try": "2100-01-01T00:00:00Z"});
+    let proxy = proxy.restart(|folder| {
+        fs::write(stored(folder, "example.org.json"), record.to_string()).unwrap()
+    });
+    assert_eq!(await_problem(&proxy, "unreachable")["cause"], "no route");
 }
 
 #[test]

@@ -74,5 +74,10 @@ impl Proxy {
 pub fn logged(file: &Path, count: usize) -> Vec<serde_json::Value> {
     let read = || std::fs::read_to_string(file).unwrap_or_default();
     eventually("the log is written", || read().matches('\n').count() >= count);
-    read().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    // The next line may be half written.
+    read()
+        .split_inclusive('\n')
+        .filter(|line| line.ends_with('\n'))
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }

@@ -9,6 +9,7 @@ use http::header::CONTENT_TYPE;
 use http::{Response, StatusCode};
 
 use crate::layer::site_files::{Job, Memory};
+use crate::message::fields::is_plain_xml;
 use crate::pattern::media;
 use crate::pattern::path::{Address, split_target};
 
@@ -19,7 +20,7 @@ pub(in crate::layer) fn may_be_one<B>(response: &Response<B>, target: &str) -> b
         .map_or(&[][..], |it| media::essence(it.as_bytes()))
         .to_ascii_lowercase();
     response.status() == StatusCode::OK
-        && (kind.ends_with(b"/xml") || kind.ends_with(b"gzip") || is_xml(target))
+        && (is_plain_xml(response.headers()) || kind.ends_with(b"gzip") || is_xml(target))
 }
 
 pub(super) fn is_xml(target: &str) -> bool {
