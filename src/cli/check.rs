@@ -66,7 +66,7 @@ pub(super) fn run(path: &Path, options: &Options, out: &mut Output) -> anyhow::R
                     _ if site.joins_robots() => {
                         "robots.txt is the site's own, joined with the policy".to_owned()
                     }
-                    _ => "robots.txt is the origin's, passed through".to_owned(),
+                    _ => "robots.txt is the site's own, passed through".to_owned(),
                 };
                 let redirects = Some(site.redirects.all.len()).filter(|&it| it > 0);
                 let redirects =

@@ -21,6 +21,9 @@ pub(crate) fn render(summary: &Summary) -> String {
         ("From impostors", total.impostors, Some("warning")),
         ("Against robots.txt", total.violations, Some("error")),
     ];
+    // Where nobody was checked, a count of no impostors would mislead.
+    let is_checked = total.verified + total.impostors > 0;
+    let totals = totals.into_iter().filter(|it| is_checked || it.2 != Some("warning"));
     let body = html! {
         dl.totals {
             @for (label, count, class) in totals {

@@ -1,7 +1,7 @@
 //! What is remembered of one version of a file: its fields and, if it is small enough, its bytes.
 
 use std::fs::{File, Metadata};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -50,12 +50,11 @@ impl Stored {
         let (length, version) = (metadata.len(), Version::if_settled(metadata));
         let mut body = None;
         if Self::is_keepable(length, store) {
-            let mut bytes = Vec::with_capacity(length as usize);
-            file.take(length).read_to_end(&mut bytes)?;
+            let bytes = store.read(file, length as usize);
             // A file that was written to meanwhile may be part old and part new.
-            let is_whole = bytes.len() as u64 == length
-                && Version::of(&file.metadata()?) == Version::of(metadata);
-            body = is_whole.then(|| store.hold(bytes));
+            if Version::of(&file.metadata()?) == Version::of(metadata) {
+                body = Some(bytes?);
+            }
         }
         let validators =
             validators::of(file, metadata, body.as_deref(), last.map(|it| &it.validators))?;

@@ -5,6 +5,7 @@
 
 mod packing;
 
+use std::io::{self, Read};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -90,9 +91,10 @@ impl Store {
             // Some of what is held may now be too large to keep.
             self.entries.retain(|_, it| it.1 <= memory / 8);
         }
-        // The last eighth is for bodies that are arriving, being packed, or held by slow clients.
+        // The rest is for bodies that are arriving, being packed or held by slow clients, and for
+        // what the allocator loses between them.
         self.entries
-            .set_capacity(if memory == 0 { NAMES_ONLY } else { memory - memory / 8 } as u64);
+            .set_capacity(if memory == 0 { NAMES_ONLY } else { memory - memory / 4 } as u64);
     }
 
     pub(super) fn file(&self, key: &[u8]) -> Option<Arc<Stored>> {
@@ -143,6 +145,11 @@ impl Store {
         hold(&self.held, bytes)
     }
 
+    /// The same for so many bytes of a file.
+    pub(super) fn read(&self, file: impl Read, length: usize) -> io::Result<Bytes> {
+        read(&self.held, file, length)
+    }
+
     /// Whether a body of this length is ever kept.
     pub(super) fn takes(&self, length: u64) -> bool {
         length < self.too_large()
@@ -158,16 +165,20 @@ impl Store {
     }
 }
 
+fn hold(held: &Tally, bytes: Vec<u8>) -> Bytes {
+    read(held, &bytes[..], bytes.len()).expect("a slice has its own length")
+}
+
 /// In the allocator, large bodies of many sizes that come and go leave a third more memory resident
 /// than they fill.
-fn hold(held: &Tally, bytes: Vec<u8>) -> Bytes {
-    let map = || memmap2::MmapOptions::new().len(bytes.len()).populate().map_anon().ok();
-    match (bytes.len() >= MAPPED_FROM).then(map).flatten() {
-        Some(mut pages) => {
-            pages.copy_from_slice(&bytes);
-            held.count(pages)
+fn read(held: &Tally, mut source: impl Read, length: usize) -> io::Result<Bytes> {
+    let map = || memmap2::MmapOptions::new().len(length).populate().map_anon().ok();
+    match (length >= MAPPED_FROM).then(map).flatten() {
+        Some(mut pages) => source.read_exact(&mut pages).map(|()| held.count(pages)),
+        None => {
+            let mut bytes = vec![0; length];
+            source.read_exact(&mut bytes).map(|()| held.count(bytes))
         }
-        None => held.hold(bytes),
     }
 }
 

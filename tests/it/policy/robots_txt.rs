@@ -116,7 +116,13 @@ fn a_header_rule_alone_leaves_the_origins_file_in_place() {
         ("body", vec![])
     );
     assert_eq!(proxy.folder.run(&["robots"]).code, 2);
-    assert!(proxy.folder.run(&["check"]).stdout.contains("site main: robots.txt is the origin's"));
+    assert!(
+        proxy
+            .folder
+            .run(&["check"])
+            .stdout
+            .contains("site main: robots.txt is the site's own, passed")
+    );
 }
 
 #[test]
