@@ -84,9 +84,7 @@ impl Attempt<'_> {
             if order.state().status == OrderStatus::Pending {
                 self.prove(&mut order, record.prefers_tls).await?;
             }
-            let failed = self.failed_challenge(&mut order).await?;
-            if let Some((kind, problem)) = failed {
-                record.prefers_tls = kind == ChallengeType::Http01;
+            if let Some(problem) = self.failed_challenge(&mut order).await? {
                 return Err(problem.into());
             }
             if order.state().status == OrderStatus::Ready {
@@ -146,7 +144,7 @@ impl Attempt<'_> {
     async fn failed_challenge(
         &self,
         order: &mut Order,
-    ) -> Result<Option<(ChallengeType, instant_acme::Problem)>, Error> {
+    ) -> Result<Option<instant_acme::Problem>, Error> {
         if order.state().status != OrderStatus::Invalid {
             return Ok(None);
         }
@@ -154,7 +152,7 @@ impl Attempt<'_> {
         let Some(authorization) = authorizations.next().await else { return Ok(None) };
         let mut authorization = authorization?;
         let challenges = &authorization.refresh().await?.challenges;
-        Ok(challenges.iter().find_map(|it| Some((it.r#type.clone(), it.error.clone()?))))
+        Ok(challenges.iter().find_map(|it| it.error.clone()))
     }
 }
 

@@ -24,7 +24,7 @@ pub(super) struct Record {
     /// Why the last one failed.
     pub(super) reason: Option<Reason>,
     pub(super) cause: Option<String>,
-    /// TLS-ALPN-01 is tried first, as HTTP-01 has failed.
+    /// TLS-ALPN-01 is tried first. The two kinds take turns until one works.
     pub(super) prefers_tls: bool,
 }
 
@@ -62,7 +62,10 @@ impl Record {
         (self.reason, self.cause) = (Some(failure.reason), Some(failure.cause.clone()));
         self.next_try = self.next_try.max(failure.retry_after);
         // After any other failure the order may still be good.
-        self.order.take_if(|_| failure.reason == Reason::Refused);
+        if failure.reason == Reason::Refused {
+            // An order can show its error before its challenge does, so any refusal counts.
+            (self.order, self.prefers_tls) = (None, !self.prefers_tls);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use clap::{Parser, Subcommand};
 
 use super::{audit, check, daemon, diff, explain, import, init, report};
 
-/// A reverse proxy that decides what crawlers may fetch and index, from one TOML policy.
+/// A static site server and reverse proxy that decides what crawlers may fetch and index, from one TOML policy.
 #[derive(Debug, Parser)]
 #[command(
     name = "crawlgate",
