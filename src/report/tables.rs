@@ -15,8 +15,9 @@ const ROWS_IN_A_TERMINAL: usize = 10;
 pub(crate) fn write(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     writeln!(
         out,
-        "{} requests, {} of them from known crawlers; {} (UTC); {} of {} lines unreadable\n",
+        "{} request{}, {} of them from known crawlers; {} (UTC); {} of {} lines unreadable\n",
         thousands(summary.requests),
+        if summary.requests == 1 { "" } else { "s" },
         thousands(summary.total().requests),
         summary.period(),
         thousands(summary.unreadable),
