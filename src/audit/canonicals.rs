@@ -19,7 +19,9 @@ impl Crawl {
         let Some(target) = page.canonicals().next() else { return self.disregarded(url, page) };
         let remedy =
             || if page.html_canonicals.is_empty() { Remedy::Canonical(None) } else { Remedy::None };
-        if let Some(other) = page.canonicals().find(|other| *other != target) {
+        let other = page.canonicals().find(|other| *other != target).map(Url::as_str);
+        let not_http = page.ignored_canonical.as_deref();
+        if let Some(other) = other.or(not_http.filter(|_| !page.html_canonicals.is_empty())) {
             let finding =
                 Finding::new(Kind::CanonicalConflict, url, "a page names several canonicals");
             return Some(finding.detail(format!("{target} and {other}")).remedy(remedy()));
@@ -89,13 +91,7 @@ impl Crawl {
     }
 
     /// Whether a URL is that of a development server. The server that is being audited is none.
-    pub(super) fn is_on_a_laptop(&self, url: &Url) -> bool {
-        let is_loopback = |url: &Url| match url.host() {
-            Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-            Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            None => false,
-        };
+    fn is_on_a_laptop(&self, url: &Url) -> bool {
         is_loopback(url)
             && (self.is_folder || !is_loopback(&self.start) || url.host() != self.start.host())
     }
@@ -119,5 +115,14 @@ impl Crawl {
             )
             .detail(format!("names {text}")),
         })
+    }
+}
+
+pub(super) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
     }
 }

@@ -9,6 +9,7 @@ use futures_util::stream::FuturesUnordered;
 use url::Url;
 
 use super::Expected;
+use super::canonicals::is_loopback;
 use super::client::{self, Client};
 use super::frontier::{Frontier, Source};
 use super::html::Role;
@@ -180,23 +181,20 @@ impl Crawl {
             let (found, holder) =
                 (references.iter().flat_map(References::urls), url.as_str().into());
             for (role, found) in found {
+                // A hidden page's translations are often hidden with it.
+                if role == Role::Alternate
+                    && SEARCH_ENGINES.iter().all(|it| page.noindex_in(it).is_none())
+                {
+                    let (all, frontier) = (&mut self.alternates, &mut self.frontier);
+                    note_alternate(all, frontier, client, &found, &holder);
+                }
                 if !client.is_on_site(&found) {
-                    let has_room = self.alternates.len() < self.frontier.limit;
-                    if role == Role::Alternate && has_room && self.is_on_a_laptop(&found) {
-                        self.alternates.entry(found).or_insert_with(|| Rc::clone(&holder));
-                    }
                     continue;
                 }
                 self.note_if_blocked(role, &found, &url, &page);
                 match role {
                     Role::Link => self.frontier.add(found, Source::Linked, Some(&holder)),
                     Role::Asset | Role::Image => self.frontier.add(found, Source::Embedded, None),
-                    // A hidden page's translations are often hidden with it.
-                    Role::Alternate
-                        if SEARCH_ENGINES.iter().all(|it| page.noindex_in(it).is_none()) =>
-                    {
-                        note_alternate(&mut self.alternates, &mut self.frontier, found, &holder)
-                    }
                     Role::Alternate | Role::Preview => {}
                 }
             }
@@ -246,15 +244,20 @@ impl Crawl {
     }
 }
 
+/// Of those on other hosts, which are not fetched, only one on localhost can be judged.
 pub(super) fn note_alternate(
     all: &mut BTreeMap<Url, Rc<str>>,
     frontier: &mut Frontier,
-    url: Url,
+    client: &Client,
+    url: &Url,
     named_by: &Rc<str>,
 ) {
-    if all.len() < frontier.limit && !all.contains_key(&url) {
+    let is_own = client.is_on_site(url);
+    if (is_own || is_loopback(url)) && all.len() < frontier.limit && !all.contains_key(url) {
         all.insert(url.clone(), Rc::clone(named_by));
-        frontier.add(url, Source::Linked, None);
+        if is_own {
+            frontier.add(url.clone(), Source::Linked, None);
+        }
     }
 }
 

@@ -110,8 +110,11 @@ impl Page {
             return (page, None);
         }
         page.html_canonicals = resolved(&base, document.canonicals.iter().cloned());
-        let ignored = document.canonicals.into_iter().chain(document.canonicals_in_body).take(1);
-        page.ignored_canonical = kept(ignored).pop().filter(|_| page.html_canonicals.is_empty());
+        let not_http =
+            document.canonicals.into_iter().filter(|it| client::resolve(&base, it).is_none());
+        let in_body =
+            document.canonicals_in_body.into_iter().filter(|_| page.html_canonicals.is_empty());
+        page.ignored_canonical = kept(not_http.chain(in_body).take(1)).pop();
         (page, Some(References { base, found: document.references }))
     }
 

@@ -88,10 +88,8 @@ impl Sitemaps {
                 }
             }
             let (named, named_by) = (sitemap.alternates.iter().flatten(), url.as_str().into());
-            for alternate in
-                named.filter_map(|it| client::resolve(&url, it)).filter(|it| client.is_on_site(it))
-            {
-                note_alternate(alternates, frontier, alternate, &named_by);
+            for alternate in named.filter_map(|it| client::resolve(&url, it)) {
+                note_alternate(alternates, frontier, client, &alternate, &named_by);
             }
             faulty += usize::from(sitemap.fault.is_some());
             self.findings.extend(sitemap.fault.map(|fault| invalid(&url, fault)));

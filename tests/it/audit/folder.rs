@@ -59,6 +59,7 @@ fn a_canonical_that_cannot_work() {
         findings(&[
             ("local.html", &canonical("http://localhost:3000/local.html")),
             ("file.html", &canonical("file:///usr/share/doc/file.html")),
+            ("both.html", &format!("{link}<link rel=canonical href=file:///both.html>")),
             ("a.html", &canonical("/b.html")),
             ("b.html", &canonical("/a.html")),
             ("back.html", &canonical("/before")),
@@ -74,6 +75,7 @@ fn a_canonical_that_cannot_work() {
             ),
         ]),
         [
+            "canonical-conflict /both.html",
             "dead-canonical /a.html",
             "dead-canonical /b.html",
             "dead-canonical /file.html",
@@ -106,7 +108,7 @@ fn a_sitemap_that_is_ill_formed_or_contradicts_its_pages() {
 #[test]
 fn translations_links_and_what_a_page_needs() {
     let alternate = |to: &str| format!("<link rel=alternate hreflang=x href='{SITE}{to}'/>");
-    let listed = alternate("/it")
+    let listed = (alternate("/it") + &alternate("/nl").replace(SITE, "http://localhost:3000"))
         .replace("link", "xhtml:link")
         .replace("rel=alternate hreflang=x", "rel='alternate' hreflang='it'");
     let folder = build(&[
@@ -134,6 +136,7 @@ fn translations_links_and_what_a_page_needs() {
             "dead-alternate /de.html",
             "dead-alternate /fr",
             "dead-alternate /it",
+            "dead-alternate http://localhost:3000/nl",
             "meta-refresh /old",
             "meta-refresh /old.html",
             "oversized-page /long.html",

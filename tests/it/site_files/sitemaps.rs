@@ -83,6 +83,19 @@ fn what_is_kept_out_of_search_leaves_every_sitemap() {
 }
 
 #[test]
+fn a_child_that_is_asked_for_before_its_index_comes_in_a_coding_that_can_be_read() {
+    let origin = Origin::start(|request| match request.field("accept-encoding") {
+        Some("br") => reply(200, &["Content-Type: text/xml", "Content-Encoding: br"], "packed"),
+        _ => reply(200, &["Content-Type: text/xml"], whole()),
+    });
+    let proxy = Proxy::start(&origin.policy(&format!("origin_robots = 'drop'\n{RULES}")));
+    for child in ["/posts.xml", "/sitemaps/posts", "/?sitemap=posts"] {
+        let sent = proxy.ask(&format!("GET {child}"), &["Accept-Encoding: br"]);
+        assert!(sent.text().contains("<urlset") && !sent.text().contains("/moved"), "{child}");
+    }
+}
+
+#[test]
 fn a_sitemap_that_is_broken_or_too_large_passes_unchanged() {
     let (origin, set) = changing(Vec::new());
     let proxy = Proxy::start(&origin.policy(&format!("origin_robots = 'drop'\n{RULES}")));

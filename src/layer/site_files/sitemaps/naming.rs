@@ -37,11 +37,10 @@ impl Job {
         note(&self.memory, &self.policy.sites[self.site].name, url);
     }
 
-    /// An `.xml` counts until it has turned out to be something else.
+    /// An `.xml`, or a URL with the word in it, counts until it has turned out to be something else.
     pub(super) fn is_likely(&self) -> bool {
-        let in_query = split_target(&self.target).1.is_some_and(|query| query.contains("sitemap"));
         self.is_named()
-            || (is_xml(&self.target) || in_query)
+            || (is_xml(&self.target) || self.target.contains("sitemap"))
                 && !self.memory.named.contains_key(&self.key(self.target.clone()))
     }
 
