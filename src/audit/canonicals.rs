@@ -65,10 +65,20 @@ impl Crawl {
         })
     }
 
+    pub(super) fn sitemap_on_a_laptop(&self) -> Option<Finding> {
+        let (file, url) =
+            self.sitemaps.on_loopback.as_ref().filter(|it| self.is_on_a_laptop(&it.1))?;
+        let finding =
+            Finding::new(Kind::InvalidSitemap, file, "the sitemap's URLs are on localhost");
+        Some(finding.detail(format!("such as {url}")))
+    }
+
     /// How a URL fails to be a page in search, as the end of a sentence about it.
     fn why_unusable(&self, url: &Url) -> Option<String> {
         if self.is_on_a_laptop(url) {
             return Some("is on localhost".to_owned());
+        } else if matches!(url.host_str(), Some("http" | "https")) {
+            return Some("has its scheme twice".to_owned());
         }
         // One on another host was never fetched, and is not under this robots.txt. No answer, or a
         // 429, says more about this crawl than about the page.
@@ -91,7 +101,7 @@ impl Crawl {
     }
 
     /// Whether a URL is that of a development server. The server that is being audited is none.
-    fn is_on_a_laptop(&self, url: &Url) -> bool {
+    pub(super) fn is_on_a_laptop(&self, url: &Url) -> bool {
         is_loopback(url)
             && (self.is_folder || !is_loopback(&self.start) || url.host() != self.start.host())
     }

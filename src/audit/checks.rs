@@ -4,6 +4,7 @@ use url::Url;
 
 use super::crawl::{Crawl, End, Landing, MOST_FAILURES, MOST_REDIRECTS, is_cloudflares};
 use super::fix::Remedy;
+use super::frontier::is_in;
 use super::html::Role;
 use super::kind::Kind;
 use super::page::{Channel, LARGEST_PAGE_MIB, Outcome, Page};
@@ -25,7 +26,14 @@ impl Crawl {
         let mut findings = self.robots.findings();
         findings.extend(self.sitemaps.findings.iter().cloned());
         findings.extend(
-            [self.dead_start(), self.home_hidden(), self.incomplete(largest)].into_iter().flatten(),
+            [
+                self.dead_start(),
+                self.home_hidden(),
+                self.sitemap_on_a_laptop(),
+                self.incomplete(largest),
+            ]
+            .into_iter()
+            .flatten(),
         );
         findings.extend(self.sitemaps.listed.iter().filter_map(|url| self.listed_page(url)));
         findings.extend(self.dead_alternates());
@@ -42,15 +50,14 @@ impl Crawl {
             }));
         }
         for (url, page) in &self.pages {
-            findings.extend(self.noindex_blocked(url, page));
+            findings
+                .extend(self.noindex_blocked(url, page).into_iter().chain(self.broken_link(url)));
             // The rest is about what crawlers read, and they read nothing of a banned URL.
             if self.robots.bans_all(url) {
                 continue;
             }
             findings.extend(
-                [self.delivery(url, page), self.broken_link(url), self.meta_refresh(url, page)]
-                    .into_iter()
-                    .flatten(),
+                [self.delivery(url, page), self.meta_refresh(url, page)].into_iter().flatten(),
             );
             if page.is_success() {
                 findings.extend(self.canonical(url, page));
@@ -104,8 +111,8 @@ impl Crawl {
         let remedy = match hidden {
             // `must_index` lifts a ban only from the page that it names.
             Hidden::Banned(ban) if *url != self.home => Remedy::Lift(vec![ban]),
-            Hidden::Banned(_) => Remedy::MustIndex { is_header: false },
-            Hidden::Noindex(_, Channel::Header) => Remedy::MustIndex { is_header: true },
+            Hidden::Banned(ban) => Remedy::MustIndex(Some(ban)),
+            Hidden::Noindex(_, Channel::Header) => Remedy::MustIndex(None),
             Hidden::Noindex(_, Channel::Meta) => Remedy::None,
         };
         Some(Finding::new(Kind::HomeHidden, &self.home, cause).remedy(remedy))
@@ -178,9 +185,13 @@ impl Crawl {
         if holders.is_empty() || is_cloudflares(url) || !is_missing() {
             return None;
         }
-        let finding =
-            Finding::new(Kind::BrokenLink, url, format!("a linked URL {}", self.dead_end(url)?));
-        Some(finding.holders(holders))
+        let what =
+            if self.embedded.contains(url) { "a style, script or image" } else { "a linked URL" };
+        let cause = match is_in(&self.mount, url.path()) {
+            true => format!("{what} {}", self.dead_end(url)?),
+            false => format!("{what} lacks the site's path, {}/", self.mount),
+        };
+        Some(Finding::new(Kind::BrokenLink, url, cause).holders(holders))
     }
 
     fn incomplete(&self, largest: Option<&Section>) -> Option<Finding> {
@@ -216,8 +227,13 @@ impl Crawl {
         to.set_fragment(page.refresh_fragment.as_deref());
         let finding = Finding::new(Kind::MetaRefresh, url, "a page redirects by a meta refresh")
             .detail(format!("to {to}"));
-        let is_loop = matches!(self.landing(url), Landing::Loop);
-        Some(if is_loop { finding } else { finding.remedy(Remedy::Redirect(to)) })
+        let remedy = match self.landing(url) {
+            _ if self.dead_end(url).is_some() || self.is_on_a_laptop(&to) => Remedy::None,
+            // Straight to the end of a chain.
+            Landing::Page(last, _) if last.path() != to.path() => Remedy::Redirect(last.clone()),
+            _ => Remedy::Redirect(to),
+        };
+        Some(finding.remedy(remedy))
     }
 }
 

@@ -123,7 +123,26 @@ impl Client {
         let site = url.as_ref().or(listed.first()).unwrap_or(host);
         let mount = if may_mount { probe.mount_of(&listed, host).await } else { None };
         let client = Self { mount: mount.unwrap_or_default(), ..Self::at(server, site) };
-        (client, super::crawl::on_host_of(site, "/"))
+        let start = super::crawl::on_host_of(site, &client.mounted("/"));
+        (client, start)
+    }
+
+    /// A path as it is on the host, whether or not it is written with the mount.
+    pub(crate) fn mounted(&self, path: &str) -> String {
+        let path = format!("/{}", path.trim_start_matches('/'));
+        if self.is_in_mount(&path) { path } else { format!("{}{path}", self.mount) }
+    }
+
+    pub(super) fn is_in_mount(&self, path: &str) -> bool {
+        super::frontier::is_in(&self.mount, path)
+    }
+
+    /// The paths of a folder's HTML files.
+    pub(super) fn pages(&self) -> Vec<String> {
+        match self.origins.first().map(|it| &*it.0) {
+            Some(Server::Local(local)) => local.pages().map(|it| self.mounted(&it)).collect(),
+            _ => Vec::new(),
+        }
     }
 
     /// The shortest start that all `listed` paths have, and without which the first is a page.
@@ -178,7 +197,10 @@ impl Client {
     /// The only place that sends a request, so none goes to another host.
     pub(super) async fn get(&self, url: &Url) -> Result<Answer, FetchError> {
         let server = self.server(url).ok_or_else(|| FetchError::Elsewhere(url.clone().into()))?;
-        let mounted = target(url).strip_prefix(&self.mount).filter(|it| it.starts_with('/'));
+        let mounted = match target(url).strip_prefix(&self.mount) {
+            Some("") => Some("/"),
+            rest => rest.filter(|it| it.starts_with('/')),
+        };
         let request = Request::get(mounted.unwrap_or(target(url)))
             .header(
                 HOST,

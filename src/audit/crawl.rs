@@ -60,6 +60,8 @@ pub(crate) struct Crawl {
     pub(super) end: End,
     /// It is served in process, so by its policy for certain.
     pub(super) is_folder: bool,
+    /// The path that a folder is served at, with no final slash.
+    pub(super) mount: String,
     keeps_fields: bool,
 }
 
@@ -86,7 +88,8 @@ impl Crawl {
         let mut frontier = Frontier::new(max_urls, top.path());
         let is_start_given = frontier.covers(start);
         let start = if is_start_given { start } else { &top };
-        for url in [start.clone(), at("/")].into_iter().chain(wanted.iter().map(|it| at(it))) {
+        let home = at(&client.mounted("/"));
+        for url in [start.clone(), home.clone()].into_iter().chain(wanted.iter().map(|it| at(it))) {
             frontier.add(url, Source::Needed(0), None);
         }
         Self {
@@ -94,7 +97,8 @@ impl Crawl {
             is_start_given,
             alternates: BTreeMap::new(),
             is_folder: client.is_local(),
-            home: at("/"),
+            mount: client.mount.clone(),
+            home,
             robots: LiveRobots::new(at("/robots.txt"), Served::Absent),
             has_robots: false,
             sitemaps: Sitemaps::default(),
@@ -119,8 +123,9 @@ impl Crawl {
         let served = Served::fetch(client, &url).await;
         (self.robots, self.has_robots) = (LiveRobots::new(url, served), true);
         // The start goes first and alone, so that a site that is down costs no more waiting.
-        if let Some((url, source)) = self.frontier.take() {
-            let (url, source, page, references) = visit(client, url, source).await;
+        if let Some((url, source)) = self.frontier.take()
+            && let Some((url, source, page, references)) = visit(client, url, source).await
+        {
             if matches!(self.robots.served, Served::Unreachable(_))
                 && matches!(page.outcome, Outcome::Failed(_))
             {
@@ -129,6 +134,14 @@ impl Crawl {
             self.record(client, url, source, page, references);
         }
         self.sitemaps.read(client, &self.robots, &mut self.frontier, &mut self.alternates).await;
+        if !self.is_start_given
+            && self.sitemaps.listed.is_empty()
+            && self.dead_end(&self.start).is_some()
+        {
+            for page in client.pages() {
+                self.frontier.add(on_host_of(&self.start, &page), Source::Linked, None);
+            }
+        }
         let mut visits = FuturesUnordered::new();
         let mut failures = 0;
         while failures < MOST_FAILURES {
@@ -138,10 +151,11 @@ impl Crawl {
                 visits.push(visit(client, url, source));
             }
             progress(self.pages.len(), self.frontier.expected());
-            let Some((url, source, page, references)) = visits.next().await else {
+            let Some(visited) = visits.next().await else {
                 self.end = End::Done;
                 return Ok(());
             };
+            let Some((url, source, page, references)) = visited else { continue };
             failures = if is_unwell(&page) { failures + 1 } else { 0 };
             self.record(client, url, source, page, references);
             // A fast site never makes this task wait, and Ctrl-C is noticed only when it does.
@@ -194,7 +208,9 @@ impl Crawl {
                 self.note_if_blocked(role, &found, &url, &page);
                 match role {
                     Role::Link => self.frontier.add(found, Source::Linked, Some(&holder)),
-                    Role::Asset | Role::Image => self.frontier.add(found, Source::Embedded, None),
+                    Role::Asset | Role::Image => {
+                        self.frontier.add(found, Source::Embedded, Some(&holder))
+                    }
                     Role::Alternate | Role::Preview => {}
                 }
             }
@@ -280,14 +296,19 @@ fn is_unwell(page: &Page) -> bool {
     page.is_failure() && !matches!(page.outcome, Outcome::Refused(status) if status == 500)
 }
 
+/// A URL outside a folder's mount is another site's, and gives nothing. But where the folder has that
+/// very path, the link to it lacks the mount.
 async fn visit(
     client: &Client,
     url: Url,
     source: Source,
-) -> (Url, Source, Page, Option<References>) {
+) -> Option<(Url, Source, Page, Option<References>)> {
     let (page, references) = match client.get(&url).await {
+        Ok(answer) if !client.is_in_mount(url.path()) => {
+            (answer.status.as_u16() < 400 && url.path() != "/").then(|| (Page::missing(), None))?
+        }
         Ok(answer) => Page::read(&url, answer).await,
         Err(error) => (Page::failed(&error), None),
     };
-    (url, source, page, references)
+    Some((url, source, page, references))
 }

@@ -15,6 +15,7 @@ use crate::robots::pattern::Pattern;
 /// One cause's lines cover no more URLs than this.
 const MOST_COVERED: usize = 20;
 const DROP: &str = "origin_tags = \"drop\"";
+const MUST_INDEX: &str = "must_index = [\"/\"]";
 const FILTER: &str = "filter_sitemaps = true";
 
 /// What a policy can do about a finding.
@@ -29,9 +30,8 @@ pub(super) enum Remedy {
     /// For a listed page whose X-Robots-Tag hides it. Only a policy can say who sends that.
     UnlistOrDrop,
     Unlist,
-    MustIndex {
-        is_header: bool,
-    },
+    /// For a home page that this ban hides, or else its X-Robots-Tag.
+    MustIndex(Option<Ban>),
     /// The one that was meant, and the crawler if it is for one.
     Directive(String, Option<String>),
     /// With none, the page itself.
@@ -83,15 +83,25 @@ pub(super) fn lines(findings: &[Finding], expected: Option<Expected<'_>>) -> Opt
         format!("site.{}", if is_bare { name.into() } else { toml::Value::from(name).to_string() });
     let findings = &findings[..findings.len().min(MOST_COVERED)];
     let keys = |keys: &[&str]| [&[&*format!("[{site}]")], keys].concat().join("\n");
-    let path = |finding: &Finding| CleanPath::new(finding.url.path()).encoded();
+    // A folder serves `/a.html` as `/a` too.
+    let is_root = expected.is_some_and(|it| it.checked.folders[it.site].is_some());
+    let paths = |finding: &Finding| {
+        let path = CleanPath::new(finding.url.path()).encoded();
+        let clean = path.strip_suffix(".html").filter(|it| is_root && !it.ends_with("/index"));
+        let is_target = |it: &&str| matches!(&finding.remedy, Remedy::Redirect(to) if to.path().trim_end_matches('/') == *it);
+        let is_found = |it: &&str| findings.iter().any(|other| other.url.path() == *it);
+        let clean = clean.filter(|it| !is_target(it) && !is_found(it)).map(str::to_owned);
+        [path].into_iter().chain(clean)
+    };
     // An entry for each URL that has no query, which `from` cannot tell apart.
     let each = |kind: &str, to: &dyn Fn(&Finding) -> Option<String>| {
-        let entry = |it: &Finding| {
-            Some(format!("[[{site}.{kind}]]\n{}\n{}", string("from", &path(it)), to(it)?))
+        let entry = |(path, it): (String, &Finding)| {
+            Some(format!("[[{site}.{kind}]]\n{}\n{}", string("from", &path), to(it)?))
         };
         findings
             .iter()
             .filter(|it| it.url.query().is_none())
+            .flat_map(|it| paths(it).map(move |path| (path, it)))
             .filter_map(entry)
             .collect::<Vec<_>>()
             .join("\n")
@@ -105,14 +115,15 @@ pub(super) fn lines(findings: &[Finding], expected: Option<Expected<'_>>) -> Opt
             &format!("{DROP}  # if the origin sends the noindex, and these pages should be found"),
             &format!("{FILTER}  # if a tag entry sends it"),
         ]),
-        Remedy::MustIndex { is_header } => {
-            keys(&["must_index = [\"/\"]", DROP][..1 + usize::from(*is_header)])
+        Remedy::MustIndex(Some(ban)) => {
+            keys(&[&format!("{} Then this keeps it out:", take_out(&ban.pattern)), MUST_INDEX])
         }
+        Remedy::MustIndex(None) => keys(&[MUST_INDEX, DROP]),
         Remedy::Directive(meant, crawler) => {
             // A glob that ends in a slash would be the whole folder.
             let glob =
                 |it: String| if it.ends_with('/') { it + "$" } else { it.replace('$', "%24") };
-            let globs: Vec<_> = findings.iter().map(path).map(glob).collect();
+            let globs: Vec<_> = findings.iter().flat_map(paths).map(glob).collect();
             let mut lines =
                 vec![format!("[[{site}.tag]]"), list("paths", &globs), string("directives", meant)];
             lines.extend(crawler.as_deref().map(|it| string("crawlers", it)));
@@ -145,6 +156,11 @@ pub(super) fn lines(findings: &[Finding], expected: Option<Expected<'_>>) -> Opt
     Some(lines).filter(|it| !it.is_empty())
 }
 
+fn take_out(pattern: &str) -> String {
+    let pattern = toml::Value::from(pattern);
+    format!("# Take {pattern} out of robots.txt, or out of the policy's `disallow`.")
+}
+
 /// Allows for just these URLs, where each would win and still leave the ban something to ban.
 fn lift(site: &str, findings: &[Finding], expected: Option<Expected<'_>>) -> String {
     let mut groups = BTreeMap::<&str, Vec<String>>::new();
@@ -153,10 +169,7 @@ fn lift(site: &str, findings: &[Finding], expected: Option<Expected<'_>>) -> Str
         let allow = format!("{}$", client::target(&finding.url));
         for Ban { group, pattern, .. } in bans {
             if allow.len() < pattern.len() || allow == *pattern || Pattern::parse(&allow).is_err() {
-                let pattern = toml::Value::from(pattern.as_str());
-                return format!(
-                    "# Take {pattern} out of robots.txt, or out of the policy's `disallow`."
-                );
+                return take_out(pattern);
             }
             let allows = groups.entry(group).or_default();
             allows.extend((!allows.contains(&allow)).then(|| allow.clone()));

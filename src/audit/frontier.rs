@@ -40,6 +40,11 @@ struct Place {
     holders: Vec<Rc<str>>,
 }
 
+/// `folder` has no final slash.
+pub(super) fn is_in(folder: &str, path: &str) -> bool {
+    path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
 impl Source {
     fn queue(self) -> usize {
         match self {
@@ -59,12 +64,10 @@ impl Frontier {
     }
 
     pub(super) fn covers(&self, url: &Url) -> bool {
-        url.path()
-            .strip_prefix(&self.under)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        is_in(&self.under, url.path())
     }
 
-    /// A URL that already waits can still move forward. `holder` is a page that links to it.
+    /// A URL that already waits can still move forward. `holder` is a page that links to it or embeds it.
     pub(super) fn add(&mut self, url: Url, source: Source, holder: Option<&Rc<str>>) {
         let (queue, is_covered) = (source.queue(), self.covers(&url));
         let has_room = self.queues[queue].len() < self.limit;

@@ -177,7 +177,7 @@ fn read(
 }
 
 /// The URL in `0; url='/next'`.
-fn refresh_target(content: &str) -> Option<String> {
+pub(super) fn refresh_target(content: &str) -> Option<String> {
     /// After a longer wait it ends a session, and the page is there to be read.
     const MOST_SECONDS: u32 = 30;
     let content = content.trim_start();

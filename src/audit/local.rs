@@ -31,6 +31,15 @@ impl Local {
         Self { policy: policy.into(), site, rules: rules.into(), folder, memory: Arc::default() }
     }
 
+    pub(super) fn pages(&self) -> impl Iterator<Item = String> {
+        let root = &self.folder.path;
+        let files = walkdir::WalkDir::new(root).sort_by_file_name().into_iter().flatten();
+        files.filter_map(move |file| {
+            let name = file.path().strip_prefix(root).ok()?.as_os_str().as_encoded_bytes();
+            name.ends_with(b".html").then(|| format!("/{}", crate::pattern::path::encode(name)))
+        })
+    }
+
     pub(super) async fn get(
         &self,
         mut head: Parts,

@@ -1,11 +1,11 @@
 //! What one URL answered, kept small: a crawl holds thousands of these.
 
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, REFRESH};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use url::Url;
 
 use super::client::{self, Answer, FetchError, PATIENCE};
-use super::html::{Document, Role};
+use super::html::{Document, Role, refresh_target};
 use crate::message::link;
 use crate::pattern::{field, media, path};
 use crate::tags::X_ROBOTS_TAG;
@@ -41,7 +41,7 @@ pub(crate) struct Page {
     pub(crate) meta: Lines,
     pub(super) header_canonicals: Vec<Url>,
     pub(super) html_canonicals: Vec<Url>,
-    /// One in the HTML that is no HTTP URL, or is in the body.
+    /// One that is no HTTP URL, or is in the body.
     pub(super) ignored_canonical: Option<String>,
     /// Of the URL that a meta refresh leads to.
     pub(super) refresh_fragment: Option<Box<str>>,
@@ -63,6 +63,11 @@ impl Page {
         Self { outcome: Outcome::Failed(error.to_string()), ..Self::default() }
     }
 
+    pub(super) fn missing() -> Self {
+        let status = StatusCode::NOT_FOUND;
+        Self { outcome: Outcome::Refused(status), status, ..Self::default() }
+    }
+
     /// Reads the body only if it is HTML.
     pub(crate) async fn read(url: &Url, answer: Answer) -> (Self, Option<References>) {
         let values = |name: HeaderName| {
@@ -78,6 +83,10 @@ impl Page {
             status: answer.status,
             header: Lines(values(X_ROBOTS_TAG)),
             header_canonicals: resolved(url, link::canonicals(&answer.fields)),
+            ignored_canonical: kept(
+                link::canonicals(&answer.fields).filter(|it| client::resolve(url, it).is_none()),
+            )
+            .pop(),
             content_type: values(CONTENT_TYPE).pop().unwrap_or_default(),
             // Copied, as each value would otherwise hold on to the buffer that it was read into.
             fields: (answer.fields.iter())
@@ -87,6 +96,7 @@ impl Page {
                 .collect(),
             ..Self::default()
         };
+        let refresh = values(REFRESH).pop().and_then(|it| refresh_target(&it));
         if !page.is_success() || !page.is_html(url) {
             answer.discard().await;
             return (page, None);
@@ -102,7 +112,7 @@ impl Page {
         let base = base.unwrap_or_else(|| url.clone());
         page.is_cut = content.is_cut;
         page.meta = Lines(kept(document.meta.into_iter()));
-        if let Some(text) = document.refresh
+        if let Some(text) = refresh.or(document.refresh)
             && let Some(next) = client::resolve(&base, &text).filter(|it| it != url)
         {
             page.refresh_fragment = text.split_once('#').map(|it| it.1.into());
@@ -114,7 +124,8 @@ impl Page {
             document.canonicals.into_iter().filter(|it| client::resolve(&base, it).is_none());
         let in_body =
             document.canonicals_in_body.into_iter().filter(|_| page.html_canonicals.is_empty());
-        page.ignored_canonical = kept(not_http.chain(in_body).take(1)).pop();
+        page.ignored_canonical =
+            kept(not_http.chain(in_body).take(1)).pop().or(page.ignored_canonical);
         (page, Some(References { base, found: document.references }))
     }
 

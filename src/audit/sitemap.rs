@@ -7,6 +7,7 @@ use std::time::Duration;
 use foldhash::HashSet;
 use url::Url;
 
+use super::canonicals::is_loopback;
 use super::client::{self, Client, FetchError};
 use super::crawl::{note_alternate, on_host_of};
 use super::frontier::{Frontier, Source};
@@ -26,6 +27,8 @@ pub(super) struct Sitemaps {
     /// The pages on this host that they list.
     pub(super) listed: HashSet<Url>,
     pub(super) findings: Vec<Finding>,
+    /// The first of their URLs that is on a loopback host, after the file that has it.
+    pub(super) on_loopback: Option<(Url, Url)>,
     /// Some files were not read.
     pub(super) is_cut: bool,
 }
@@ -53,6 +56,7 @@ impl Sitemaps {
             if !seen.insert(url.clone()) {
                 continue;
             }
+            self.note_if_loopback(&robots.url, &url);
             let is_guess = guess.as_ref() == Some(&url);
             let mut sitemap = match fetch(client, &url).await {
                 Ok((sitemap, flaws)) => {
@@ -60,7 +64,7 @@ impl Sitemaps {
                     sitemap
                 }
                 // Nobody said that there is one.
-                Err(_) if is_guess => continue,
+                Err(_) if is_guess && !is_xml(client, &url).await => continue,
                 Err(finding) => {
                     faulty += usize::from(finding.kind == Kind::InvalidSitemap);
                     self.findings.push(finding);
@@ -96,11 +100,19 @@ impl Sitemaps {
         }
     }
 
+    fn note_if_loopback(&mut self, file: &Url, url: &Url) {
+        if self.on_loopback.is_none() && is_loopback(url) {
+            self.on_loopback = Some((file.clone(), url.clone()));
+        }
+    }
+
     /// The entries that are URLs on this host. The others give one finding of each kind.
     fn check(&mut self, client: &Client, url: &Url, sitemap: &Sitemap) -> Vec<Url> {
         let (mut usable, mut broken, mut foreign) = (Vec::new(), None, None);
         for text in &sitemap.entries {
-            match client::resolve(url, text).filter(|_| Url::parse(text).is_ok()) {
+            let entry = client::resolve(url, text).filter(|_| Url::parse(text).is_ok());
+            entry.iter().for_each(|it| self.note_if_loopback(url, it));
+            match entry {
                 Some(entry) if client.is_on_site(&entry) => usable.push(entry),
                 Some(entry) => foreign = foreign.or(Some(entry)),
                 None => broken = broken.or(Some(text)),
@@ -116,6 +128,13 @@ impl Sitemaps {
         }));
         usable
     }
+}
+
+/// Otherwise it is missing, or a page stands in for it.
+async fn is_xml(client: &Client, url: &Url) -> bool {
+    let answer = client.get(url).await;
+    answer
+        .is_ok_and(|it| it.status.is_success() && crate::message::fields::is_plain_xml(&it.fields))
 }
 
 fn invalid(url: &Url, cause: impl std::fmt::Display) -> Finding {

@@ -15,7 +15,8 @@ use super::{audit, check, daemon, diff, explain, import, init, report};
                   2 where the command could not do its job."
 )]
 pub(super) struct Arguments {
-    /// The policy file [default: $CRAWLGATE_CONFIG, else ./crawlgate.toml, else /etc/crawlgate/config.toml]
+    /// The policy file [default: $CRAWLGATE_CONFIG, else ./crawlgate.toml, else /etc/crawlgate/config.toml;
+    /// none for `audit`, or for `report` on a named log]
     #[arg(short, long, global = true, value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
 
@@ -25,7 +26,7 @@ pub(super) struct Arguments {
 
 #[derive(Debug, Subcommand)]
 pub(super) enum Command {
-    /// Run the proxy. SIGHUP reloads the policy; SIGTERM drains and stops
+    /// Serve the policy's sites. SIGHUP reloads the policy; SIGTERM drains and stops
     Serve(daemon::ServeOptions),
     /// Report every problem with the policy, as start-up and reload would
     Check(check::Options),
@@ -39,7 +40,7 @@ pub(super) enum Command {
     },
     /// Say whether a crawler may fetch and index each URL, and which rule decides it
     Explain(explain::Options),
-    /// List the URLs whose verdict or headers differ between two policies
+    /// List the URLs whose verdict, answer or headers differ between two policies
     Diff(diff::Options),
     /// Ask the running daemon to load its policy again, and wait for the outcome
     Reload(daemon::Socket),
@@ -47,7 +48,7 @@ pub(super) enum Command {
     Purge(daemon::PurgeOptions),
     /// Write a starter policy to ./crawlgate.toml or `-c FILE`
     Init(init::Options),
-    /// Print a policy that means the same as a robots.txt and `_headers` files
+    /// Print a policy that means the same as a robots.txt, `_redirects`, `_headers` or netlify.toml
     Import(import::Options),
     /// Crawl a built folder or a running site, and report what crawlers will make of it
     Audit(audit::Options),

@@ -40,7 +40,7 @@ pub(super) struct Options {
     /// Keep to this folder of the site, such as `/docs/`
     #[arg(long, value_name = "PATH")]
     under: Option<String>,
-    /// Stop after this many URLs [default: 1000, and in a folder three more for each file]
+    /// Stop after this many URLs [default: 1000, plus three for each file in a folder]
     #[arg(long, value_name = "N")]
     max_urls: Option<NonZeroUsize>,
     /// Leave out a kind of finding; may be repeated
@@ -74,7 +74,8 @@ pub(super) fn run(
     options: &Options,
     out: &mut Output,
 ) -> anyhow::Result<Status> {
-    options.html.iter().chain(&options.csv).try_for_each(|path| super::ensure_folder_of(path))?;
+    options.html.iter().try_for_each(|path| super::ensure_writable(path, super::HTML))?;
+    options.csv.iter().try_for_each(|path| super::ensure_writable(path, super::CSV))?;
     let url =
         options.subject.as_deref().filter(|it| it.contains("://")).map(base_url).transpose()?;
     ensure!(url.is_some() || options.connect.is_none(), "`--connect` needs the site's URL");
@@ -100,8 +101,8 @@ pub(super) fn run(
             }
         };
         let max_urls = options.max_urls.map_or(1000 + 3 * files, NonZeroUsize::get);
-        let under = options.under.as_deref().unwrap_or(&client.mount);
-        let mut crawl = Crawl::new(&client, &start, under, max_urls, expected);
+        let under = options.under.as_deref().map(|it| client.mounted(it)).unwrap_or_default();
+        let mut crawl = Crawl::new(&client, &start, &under, max_urls, expected);
         until_interrupted(&mut crawl, &client).await.map(|()| crawl)
     })??;
     let report = AuditReport::new(&crawl, expected, &options.ignore);
@@ -177,6 +178,11 @@ async fn local(
         format!("site `{name}` has no `root` that is here; give a folder or a URL")
     })?;
     let files = walkdir::WalkDir::new(&rules.root.path.value).into_iter().count();
+    if may_mount && !checked.policy.sites[site].redirects.all.is_empty() {
+        super::say(
+            "index.html is the only page, so it answers for every path, and no link is broken.",
+        );
+    }
     let url = checked.policy.sites[site].url.as_deref().map(Url::parse).transpose()?;
     let host = checked.outline.sites[site].hosts.first().map_or(NO_HOST, String::as_str);
     let host = Url::parse(&format!("https://{host}/"))?;

@@ -26,6 +26,10 @@ pub(super) struct OriginRobots {
 }
 
 impl OriginRobots {
+    pub(super) fn is_given(&self) -> bool {
+        self.origin_robots.is_some()
+    }
+
     pub(super) fn read(&self) -> anyhow::Result<Option<NamedFile>> {
         let Some(path) = &self.origin_robots else { return Ok(None) };
         let bytes = read_limited(path, LARGEST_FILE_MIB)

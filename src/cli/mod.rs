@@ -12,7 +12,7 @@ mod load;
 mod reference;
 mod report;
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -20,6 +20,10 @@ use clap::Parser;
 
 use self::arguments::{Arguments, Command};
 use crate::pattern::mistake::printable;
+
+/// For [`ensure_writable`].
+const HTML: (&str, &str) = ("html", "<");
+const CSV: (&str, &str) = ("csv", "url,");
 
 /// How a command that could do its job ends. One that could not returns an error, and exits 2.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -120,8 +124,20 @@ impl Write for Output {
     }
 }
 
-/// Fails now if a report could not be written later, so that a mistyped folder costs no long run.
-fn ensure_folder_of(path: &std::path::Path) -> anyhow::Result<()> {
+/// Fails now if a report could not be written later, so that a mistyped folder costs no long run, or
+/// if it would replace a file of another kind, as in `report --html access.log*`. A report's name has
+/// `extension`, or its text begins with `start`.
+fn ensure_writable(path: &std::path::Path, (extension, start): (&str, &str)) -> anyhow::Result<()> {
+    let mut found = Vec::new();
+    if path.is_file() && path.extension().is_none_or(|it| !it.eq_ignore_ascii_case(extension)) {
+        let file = std::fs::File::open(path).with_context(|| cannot_write(path))?;
+        file.take(start.len() as u64).read_to_end(&mut found)?;
+    }
+    anyhow::ensure!(
+        start.as_bytes().starts_with(&found),
+        "`--{extension}` would replace {}, which is no report; give it a file's name of its own",
+        path.display()
+    );
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
     folder.map(std::path::Path::read_dir).transpose().map(drop).with_context(|| cannot_write(path))
 }

@@ -45,6 +45,11 @@ pub(super) struct Options {
 }
 
 fn moment(text: &str) -> anyhow::Result<Timestamp> {
+    let number = text.trim().strip_suffix('M').map(str::trim);
+    ensure!(
+        number.is_none_or(|it| it.parse::<u64>().is_err()),
+        "`M` may be months or minutes; write `mo` or `min`"
+    );
     let ago = || {
         let span = text.trim().to_lowercase().parse::<jiff::Span>().ok()?.abs();
         let then = TimeZone::UTC.to_datetime(Timestamp::now()).checked_sub(span).ok()?;
@@ -62,7 +67,7 @@ pub(super) fn run(
     options: &Options,
     out: &mut Output,
 ) -> anyhow::Result<Status> {
-    options.html.as_deref().map(super::ensure_folder_of).transpose()?;
+    options.html.iter().try_for_each(|path| super::ensure_writable(path, super::HTML))?;
     let path = if options.logs.is_empty() { load::find(config).ok() } else { config };
     let checked = path.map(|path| load::policy(&path, &options.origin)).transpose()?;
     let logs =
@@ -77,8 +82,9 @@ pub(super) fn run(
         _ => None,
     };
     let ranges = ranges(checked.as_ref(), options.verify)?;
-    let mut tally =
-        Tally::new(Judge { checked: checked.as_ref(), site, ranges: &ranges }, options.since);
+    let has_origin_robots = options.origin.is_given();
+    let judge = Judge { checked: checked.as_ref(), site, ranges: &ranges, has_origin_robots };
+    let mut tally = Tally::new(judge, options.since);
     read(&logs, &mut tally)?;
     let summary = Summary::new(tally);
     if let Some(path) = &options.html {

@@ -56,6 +56,9 @@ impl RangeList {
         }
         let file: File = serde_json::from_str(&encoding_rs::UTF_8.decode(text).0)
             .map_err(|error| format!("it is not JSON with a list of `prefixes`: {error}"))?;
+        if file.prefixes.iter().any(|it| it.ipv4_prefix.is_none() && it.ipv6_prefix.is_none()) {
+            return Err("an entry has neither `ipv4Prefix` nor `ipv6Prefix`".to_owned());
+        }
         let texts =
             file.prefixes.iter().flat_map(|it| it.ipv4_prefix.iter().chain(&it.ipv6_prefix));
         let networks =
@@ -110,6 +113,10 @@ impl Ranges {
             ranges.by_crawler.insert(&crawler.name, slot);
         }
         ranges
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.by_crawler.is_empty()
     }
 
     pub(crate) fn has_list(&self, crawler: &str) -> bool {

@@ -67,7 +67,7 @@ fn chart(summary: &Summary) -> Option<Markup> {
     let columns: Vec<_> = columns.collect();
     let tallest: u64 = columns.iter().map(|it| it.1.iter().sum()).max()?;
     Some(html! {
-        h2 { "Requests by day" }
+        h2 { "Requests by day" @if all_days().any(|it| it < first) { ", in the last " (MOST_DAYS) " days" } }
         div.card {
             ul.legend { @for (nth, (name, _)) in series.iter().enumerate() { li { i class={ "series-" (nth) } {} b { (name) } } } }
             p.axis { "The busiest day had " (thousands(tallest)) "." }

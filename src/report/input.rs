@@ -23,6 +23,8 @@ pub(crate) fn with_rotations(log: &Path) -> io::Result<Vec<PathBuf>> {
         }
     }
     found.sort();
+    // One that is being packed, or was packed and kept, is there twice.
+    found.dedup_by(|packed, plain| *packed == plain.with_added_extension("gz"));
     Ok(if found.is_empty() { vec![log.to_owned()] } else { found })
 }
 

@@ -16,6 +16,8 @@ pub(crate) struct Judge<'a> {
     /// The site of the lines that name no host.
     pub(crate) site: Option<SiteId>,
     pub(crate) ranges: &'a Ranges,
+    /// The policy has been joined with a copy of the origin's robots.txt.
+    pub(crate) has_origin_robots: bool,
 }
 
 /// What is known of one request of a crawler's.
@@ -36,9 +38,12 @@ impl Judge<'_> {
         let target = Address::parse(&target).map_or_else(|| target.into_owned(), |it| it.target);
         let site = self.checked.and_then(|Checked { policy, .. }| {
             let host = line.host.as_deref().and_then(|host| str::from_utf8(host).ok());
-            host.map_or(self.site, |host| policy.site_for(host))
+            // A word with no dot is nginx's `_`, or the end of what syslog or Docker puts in front.
+            let unnamed = self.site.filter(|_| host.is_none_or(|it| !it.contains('.')));
+            host.and_then(|host| policy.site_for(host)).or(unnamed)
         });
-        let is_unrecorded = line.banned.is_none() && target.starts_with('/');
+        let is_unrecorded = target.starts_with('/')
+            && line.banned.is_none_or(|it| it.is_none() && self.has_origin_robots);
         let verdict = self.checked.zip(site).filter(|_| is_unrecorded).map(|(checked, site)| {
             let visit = Visit::by(&crawler.name, site, &target);
             let verdict = checked.policy.judge(&visit, None);
@@ -53,22 +58,23 @@ impl Judge<'_> {
         };
         Facts {
             site,
-            verified: line.verified.unwrap_or_else(|| self.verifies(line, crawler)),
-            banned: line.banned.unwrap_or(verdict.and_then(|it| it.0)),
+            verified: line.verified.flatten().or_else(|| self.verifies(line, crawler)),
+            banned: line.banned.flatten().or(verdict.and_then(|it| it.0)),
             is_noindex: is_noindex && matches!(line.status, 200..300 | 304),
             is_by_policy: verdict.is_some(),
             target,
         }
     }
 
-    /// As in the daemon, an address that a proxy passed on counts only if that proxy is trusted.
+    /// As in the daemon, an address that a proxy passed on counts only if that proxy is trusted. One
+    /// outside the list is an impostor's only if it cannot be a proxy's.
     fn verifies(&self, line: &Line<'_>, crawler: &Crawler) -> Option<bool> {
-        let client = match line.forwarded {
-            Some(hops) => {
-                self.checked?.settings.server.client_behind(line.client()?, std::iter::once(hops))
-            }
-            None => line.client(),
-        };
-        self.ranges.verifies(crawler, client?)
+        let (peer, server) = (line.client()?, self.checked.map(|it| &it.settings.server));
+        let behind = server.and_then(|it| it.client_behind(peer, line.forwarded.into_iter()));
+        let may_be_proxy = line.forwarded.is_some()
+            || line.verified.is_some()
+            || server.is_some_and(|it| it.trusts(peer));
+        let is_real = self.ranges.verifies(crawler, behind.unwrap_or(peer))?;
+        (is_real || behind.is_some() || !may_be_proxy).then_some(is_real)
     }
 }

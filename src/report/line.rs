@@ -69,7 +69,9 @@ impl Line<'_> {
 
 impl Parser {
     pub(super) fn parse<'a>(&mut self, line: &'a [u8]) -> Option<Line<'a>> {
-        let line = if line.starts_with(b"{") { self.json(line) } else { self.combined(line) };
+        let line = if line.starts_with(b"{") { self.json(line) } else { self.combined(line) }
+            // What the journal or Docker puts in front, or the start of a line that was cut off.
+            .or_else(|| self.json(&line[memchr::memmem::rfind(line, b"{\"time\":")?..]));
         line.filter(|it| (100..600).contains(&it.status))
     }
 
@@ -108,8 +110,11 @@ impl Parser {
         let (numbers, rest) = rest.split_at(memchr(b'"', rest)?);
         let (status, bytes) = str::from_utf8(numbers).ok()?.trim().split_once(' ')?;
         let (agent, rest) = quoted(quoted(rest)?.1.trim_ascii_start())?;
+        // With a port, it is rather an upstream's.
+        let is_address =
+            |it: &[u8]| str::from_utf8(it).is_ok_and(|it| it.trim().parse::<IpAddr>().is_ok());
         let is_addresses =
-            |it: &&[u8]| it.rsplit(|&byte| byte == b',').next().and_then(client_address).is_some();
+            |it: &&[u8]| it.rsplit(|&byte| byte == b',').next().is_some_and(is_address);
         let target = request.split(|&byte| byte == b' ').nth(1).unwrap_or_default();
         Some(Line {
             time: self.time(line.get(time_at + 1..request_at - 2)?)?,

@@ -21,7 +21,7 @@ pub(super) struct Removal {
     pub(super) seen: Option<Timestamp>,
     /// When it last asked for the page, whatever it got.
     pub(super) fetched: Option<Timestamp>,
-    /// It has asked, in a log that does not show whether it had the noindex.
+    /// It has asked, in a log that does not show whether it had the noindex, or whether it was real.
     #[serde(skip)]
     pub(super) is_unknown: bool,
 }
@@ -81,16 +81,17 @@ impl Removals {
     pub(super) fn note(&mut self, line: &Line<'_>, crawler: &str, facts: &Facts, ranges: &Ranges) {
         let counts = !self.all.is_empty()
             && SEARCH_ENGINES.contains(&crawler)
-            && facts.verified.unwrap_or_else(|| !ranges.has_list(crawler));
+            && facts.verified != Some(false);
         let Some(site) = facts.site.filter(|_| counts) else { return };
+        let is_real = facts.verified.unwrap_or_else(|| !ranges.has_list(crawler));
         let (target, shows) = (
             Target::parse(&facts.target),
-            line.status == 410 || facts.is_noindex && line.tags.is_some(),
+            is_real && (line.status == 410 || facts.is_noindex && line.tags.is_some()),
         );
         self.pages[site].matches(target.path.page(), &target.query, |position| {
             let removal = &mut self.all[position as usize];
             if removal.crawler == crawler {
-                removal.is_unknown |= facts.is_noindex && !shows;
+                removal.is_unknown |= (facts.is_noindex || line.status == 410) && !shows;
                 removal.fetched = removal.fetched.max(Some(line.time));
                 removal.seen = removal.seen.into_iter().chain(shows.then_some(line.time)).min();
             }

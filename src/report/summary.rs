@@ -30,6 +30,10 @@ pub(crate) struct Summary {
     pub(super) removals: Vec<Removal>,
     #[serde(skip)]
     pub(super) has_policy: bool,
+    #[serde(skip)]
+    pub(super) has_ranges: bool,
+    #[serde(skip)]
+    pub(super) other_host: Option<String>,
 }
 
 /// A crawler or a set.
@@ -114,6 +118,8 @@ impl Summary {
             not_found: missing.take(MOST_LISTED).collect(),
             removals: tally.removals.all,
             has_policy: tally.judge.checked.is_some(),
+            has_ranges: !tally.judge.ranges.is_empty(),
+            other_host: tally.other_host,
         }
     }
 

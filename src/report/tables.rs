@@ -65,11 +65,11 @@ pub(super) fn who_came(summary: &Summary) -> Table {
     let total = summary.total();
     let note = match total.verified + total.impostors {
         _ if total.requests == 0 => "No known crawler came.",
-        0 => {
+        0 if !summary.has_ranges => {
             "Nobody was checked against its operator's addresses: add `--verify`, or `verify_crawlers = true`."
         }
         checked if checked < total.requests => {
-            "`-`: there is no list of its addresses, or a proxy hid the client's."
+            "`-`: there is no list of its addresses, or the log does not have the client's."
         }
         _ => "",
     };
@@ -147,13 +147,19 @@ fn violations(summary: &Summary, act_for_users: bool) -> Table {
             ""
         }
     );
+    let other_host =
+        summary.other_host.as_ref().map(|it| format!("The policy has no site for {it}."));
+    let nobody = match total.unjudged {
+        0 => "Nobody did.",
+        _ => "None of the requests that could be judged did.",
+    };
     let notes = [
-        (rows.is_empty() && total.unjudged + total.impostors < total.requests)
-            .then_some("Nobody did."),
+        (rows.is_empty() && total.unjudged + total.impostors < total.requests).then_some(nobody),
         summary.judged_by_policy.then_some(
             "Judged by today's policy, so a ban that is newer than a request counts against it.",
         ),
         (total.unjudged > 0).then_some(&*unjudged),
+        other_host.as_deref(),
     ];
     table(
         "Who broke robots.txt",

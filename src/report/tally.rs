@@ -26,6 +26,8 @@ pub(crate) struct Tally<'a> {
     pub(super) bots: Top<()>,
     pub(super) removals: Removals,
     pub(super) is_judged_by_policy: bool,
+    /// The first that a crawler asked for and that the policy does not have.
+    pub(super) other_host: Option<String>,
     pub(super) judge: Judge<'a>,
     since: Timestamp,
     parser: Parser,
@@ -63,6 +65,7 @@ impl<'a> Tally<'a> {
             bots: Top::default(),
             removals: Removals::new(judge),
             is_judged_by_policy: false,
+            other_host: None,
             judge,
             since: since.unwrap_or(Timestamp::MIN),
             parser: Parser::default(),
@@ -101,6 +104,9 @@ impl<'a> Tally<'a> {
         self.is_judged_by_policy |= facts.is_by_policy;
         if facts.verified == Some(false) {
             return;
+        }
+        if self.judge.checked.is_some() && facts.site.is_none() && self.other_host.is_none() {
+            self.other_host = line.host.as_deref().map(|it| String::from_utf8_lossy(it).into());
         }
         if facts.banned == Some(true) {
             self.banned_urls.add(name, facts.target.as_bytes());

@@ -27,6 +27,9 @@ pub(crate) struct Crawler {
     pub(crate) fallback: Option<String>,
     #[serde(default)]
     pub(crate) ignores_star: bool,
+    /// It is only a name for rules, which no request carries.
+    #[serde(default, skip_serializing)]
+    pub(crate) never_asks: bool,
 }
 
 impl Crawler {
@@ -63,6 +66,12 @@ fn names_of(name: &str) -> impl Iterator<Item = &str> {
 pub(crate) fn scopes_of(name: &str) -> impl Iterator<Item = &str> {
     let operator = |name| known(name).map(|crawler| &crawler.operator);
     names_of(name).take_while(move |&other| other == name || operator(other) == operator(name))
+}
+
+/// The crawlers that a name also stands for, as `Googlebot` does for Googlebot-Image.
+pub(crate) fn family_of(name: &str) -> impl Iterator<Item = &'static str> {
+    let all = table().iter().filter(|it| it.fallback.is_some()).map(|it| &*it.name);
+    all.filter(move |it| scopes_of(it).skip(1).any(|it| it.eq_ignore_ascii_case(name)))
 }
 
 /// The robots.txt groups that a crawler looks for, in order. It reads the first that exists.

@@ -18,7 +18,8 @@ use crate::robots::crawlers::{self, SEARCH_ENGINES};
 const BROWSERS: &str = "Mozilla/5.0 (Windows NT; Win64; x64; Macintosh; Intel Mac OS X; X11; Linux; Android; iPhone; \
                         iPad) AppleWebKit KHTML Gecko Chrome CriOS Mobile Safari Version Firefox Edg OPR SamsungBrowser";
 
-/// An entry that names a crawler wins over one that has it in a set. Otherwise the later one wins.
+/// An entry that names a crawler wins over one that has it in a set or a family. Otherwise the later
+/// one wins.
 pub(super) fn compile(
     entries: &[At<LimitEntry>],
     document: &Document,
@@ -41,7 +42,15 @@ pub(super) fn compile(
             text: text.value.clone(),
             cited: Cited::new(&document.source, text.span),
         });
-        for name in super::crawlers::names(&entry.crawlers, &entry.except_crawlers, report).0 {
+        let (members, except): (Vec<_>, Vec<_>) =
+            entry.except_crawlers.iter().cloned().partition(|text| {
+                let mut families = entry.crawlers.iter().flat_map(|it| crawlers::family_of(it));
+                families.any(|it| it.eq_ignore_ascii_case(text))
+            });
+        let (names, mut excepted) = super::crawlers::names(&entry.crawlers, &except, report);
+        excepted.extend(members.iter().map(|it| it.as_str()));
+        let is_kept = |it: &&str| !excepted.iter().any(|name| name.eq_ignore_ascii_case(it));
+        for name in names.into_iter().filter(is_kept) {
             let written = entry.crawlers.iter().find(|it| it.eq_ignore_ascii_case(name));
             let (span, known) = (written.map_or(span, |it| it.span), crawlers::known(name));
             if name == "*"
@@ -54,6 +63,12 @@ pub(super) fn compile(
                 ))
                 .help("name crawlers or sets; `crawlgate crawlers` lists them");
             }
+            if written.is_some() && known.is_some_and(|it| it.never_asks) {
+                let problem = format!("no request comes from `{name}`, so a limit does nothing");
+                report.error(Code::BadCrawler, span, problem).help("ban it in a `robots` entry");
+            }
+            let family = crawlers::family_of(name).filter(|it| !SEARCH_ENGINES.contains(it));
+            by_set.extend(family.filter(is_kept).map(|it| (it.into(), Arc::clone(&limit))));
             let name = known.map_or_else(|| name.to_ascii_lowercase(), |it| it.name.clone());
             if SEARCH_ENGINES.contains(&&*name) {
                 warn_of_search_engine(&name, span, document, report);

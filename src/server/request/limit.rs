@@ -3,7 +3,7 @@
 use super::identify::Identity;
 use crate::policy::decision::{Answer, Decision};
 use crate::policy::visit::Visit;
-use crate::robots::crawlers::SEARCH_ENGINES;
+use crate::robots::crawlers::{SEARCH_ENGINES, scopes_of};
 use crate::server::services::Live;
 
 /// crawlgate's own answers cost nothing, and a 429 for robots.txt would stop a whole crawl.
@@ -19,7 +19,7 @@ pub(super) fn limit(
     let Some((crawler, limit)) = live.policy.limit(visit.site, &visit.agent) else { return };
     let has_list = live.ranges.has_list(crawler);
     // Until its list has been fetched, impostors could keep a search engine out.
-    if !has_list && SEARCH_ENGINES.contains(&&**crawler) {
+    if !has_list && scopes_of(crawler).any(|it| SEARCH_ENGINES.contains(&it)) {
         return;
     }
     let is_apart = has_list && identity().verified != Some(true);

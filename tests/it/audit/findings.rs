@@ -9,6 +9,7 @@ fn planted_faults_give_exactly_their_findings() {
     let run = audit(&origin, &["--json"]);
     let expected = [
         "blocked-asset /assets/site.css",
+        "broken-link /assets/site.css",
         "canonical-conflict /blog/two",
         "dead-canonical /a.pdf",
         "dead-canonical /blog/dead",
@@ -60,6 +61,7 @@ fn a_sound_site_with_the_usual_oddities_gives_nothing() {
                        <script>'<meta name=robots content=noindex>'</script>",
             ),
             "/admin/" => page(&[], "<link rel=stylesheet href=a.css>"),
+            "/admin/a.js" | "/admin/b.js" | "/admin/logo.png" => reply(200, &[], ""),
             "/draft" => page(
                 &["X-Robots-Tag: noindex"],
                 "<link rel=canonical href=''><script src=/admin/b.js></script>",

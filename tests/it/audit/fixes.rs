@@ -22,6 +22,7 @@ fn a_fix_goes_no_further_than_the_fault() {
         ("<meta name=bingbot content=no-index>", "", Some("crawlers = \"bingbot\"")),
         (&refresh("/#part"), "", Some("to = \"/#part\"")),
         (&refresh("?again"), "", None),
+        (&refresh("http://localhost:1313/"), "", None),
         ("<meta name=robots content=follow>", own, None),
         ("<p><link rel=canonical href=/>", "", Some("Give the site a `url`")),
     ] {
@@ -94,6 +95,11 @@ fn a_pasted_fix_clears_its_finding_and_adds_none() {
         assert!(
             left.iter().all(|it| !it.starts_with(kind) && found(&before).contains(it)),
             "{kind}: {lines}\n{left:?}"
+        );
+        let checked = folder.run(&["check", "--strict"]);
+        assert!(
+            checked.code == 0 || lines.contains("# Take") || checked.stderr.contains("_headers"),
+            "{lines}\n{checked:?}"
         );
         if files.contains(&a) {
             assert!(folder.run(&["robots"]).stdout.contains("Disallow: /kept/"), "{lines}");

@@ -36,20 +36,45 @@ fn a_build_is_audited_where_its_sitemap_has_it() {
     let sitemap =
         urlset(SITE, "/repo/ /repo/a/b").replacen(&format!("<url><loc>{SITE}/repo/<"), &foreign, 1);
     folder.write("dist/sitemap.xml", sitemap);
-    folder.write("dist/index.html", links("/repo/c /repo/no /another-project/"));
+    folder.write("dist/index.html", links("/repo/c /repo/no /another-project/ / /repo /a/b"));
     folder.write("dist/a/b.html", canonical(&format!("{SITE}/repo/a/b")));
     folder.write("dist/c/index.html", "<meta http-equiv=refresh content='1800;url=/repo/bye'><link rel=alternate hreflang=de href=http://localhost:3000/de>");
     let audit = |more: &[&str]| found(&folder.run(&[&["audit", "dist", "--json"], more].concat()));
     assert_eq!(
         audit(&[]),
         [
+            "broken-link /a/b",
             "broken-link /repo/no",
             "dead-alternate http://localhost:3000/de",
             "sitemap-elsewhere /sitemap.xml"
         ]
     );
     assert_eq!(audit(&["--under", "/repo/a/"]), ["sitemap-elsewhere /sitemap.xml"]);
+    assert_eq!(audit(&["--under", "/c"]), audit(&["--under", "/repo/c/"]));
     assert_eq!(folder.run(&["audit", "dist", "--under", SITE]).code, 2);
+}
+
+#[test]
+fn what_a_visitor_cannot_get_is_broken() {
+    let embeds = "<link rel=stylesheet href=/a.css><img src=/a.png><a href=/files/a.pdf>a</a>";
+    let folder = build(&[
+        ("a.html", embeds),
+        ("robots.txt", "User-agent: *\nDisallow: /files/"),
+        ("docs/a.html", &links("b.html")),
+    ]);
+    let audit = |more: &[&str]| found(&folder.run(&[&["audit", "dist", "--json"], more].concat()));
+    let broken = ["/a.css", "/a.png", "/docs/b.html", "/files/a.pdf"];
+    assert_eq!(audit(&[]), broken.map(|it| format!("broken-link {it}")));
+    assert_eq!(audit(&["--under", "/docs/"]), ["broken-link /docs/b.html"]);
+    assert!(build(&[]).run(&["audit", "dist"]).stderr.contains("it answers for every path"));
+}
+
+#[test]
+fn a_sitemap_that_is_empty_or_from_a_development_build() {
+    for sitemap in [String::new(), urlset("http://localhost:1313", "/")] {
+        let found = findings(&[("a.html", ""), ("sitemap.xml", &sitemap)]);
+        assert!(matches!(&found[..], [one] if one.starts_with("invalid-sitemap ")), "{found:?}");
+    }
 }
 
 #[test]
@@ -60,6 +85,13 @@ fn a_canonical_that_cannot_work() {
             ("local.html", &canonical("http://localhost:3000/local.html")),
             ("file.html", &canonical("file:///usr/share/doc/file.html")),
             ("both.html", &format!("{link}<link rel=canonical href=file:///both.html>")),
+            ("twice.html", &canonical(&format!("https://{SITE}/twice.html"))),
+            ("header.html", ""),
+            ("refresh.html", ""),
+            (
+                "_headers",
+                "/header.html\n  Link: <file:///a>; rel=canonical\n/refresh.html\n  Refresh: 0; url=/"
+            ),
             ("a.html", &canonical("/b.html")),
             ("b.html", &canonical("/a.html")),
             ("back.html", &canonical("/before")),
@@ -79,11 +111,14 @@ fn a_canonical_that_cannot_work() {
             "dead-canonical /a.html",
             "dead-canonical /b.html",
             "dead-canonical /file.html",
+            "dead-canonical /header.html",
             "dead-canonical /local.html",
+            "dead-canonical /twice.html",
             "invalid-canonical /back.html",
             "invalid-canonical /body.html",
             "invalid-canonical /early-end.html",
             "invalid-canonical /text.html",
+            "meta-refresh /refresh.html",
         ]
     );
 }

@@ -27,7 +27,8 @@ fn granted(proxy: &Proxy, fields: &[&str]) -> usize {
 #[test]
 fn each_crawler_has_one_allowance_for_each_site_and_impostors_another() {
     let proxy = serve(
-        "limit = [{ crawlers = 'DotBot', rate = '5/h' }, { crawlers = ['DotBot', 'MJ12bot'], rate = '6/h' }]",
+        "limit = [{ crawlers = 'DotBot', rate = '5/h' }, { crawlers = ['DotBot', 'MJ12bot'], rate = '6/h' }, \
+         { crawlers = 'Yandex', except_crawlers = 'YandexImages', rate = '2/h' }]",
     );
     for (fields, due) in [
         (&["User-Agent: AhrefsBot/7.0", "X-Forwarded-For: 192.0.2.1"][..], 3),
@@ -36,6 +37,9 @@ fn each_crawler_has_one_allowance_for_each_site_and_impostors_another() {
         (&["User-Agent: DotBot/1.2"], 6),
         (&["User-Agent: Mozilla/5.0 (compatible; mybot/1)"], 3),
         (&["User-Agent: CCBot/2.0"], 10),
+        (&["User-Agent: YandexBot/3.0"], 2),
+        (&["User-Agent: YandexVideo/3.0"], 2),
+        (&["User-Agent: YandexImages/3.0"], 10),
         (&["User-Agent: Mozilla/5.0 Firefox/140.0"], 10),
         (&["User-Agent: GPTBot/1.2", "X-Forwarded-For: 203.0.113.1"], 3),
         (&["User-Agent: GPTBot/1.2", "X-Real-IP: 192.0.2.1"], 0),

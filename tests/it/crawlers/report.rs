@@ -13,6 +13,9 @@ const POLICY: &str = "[server]\naccess_log = 'access.log'\ntrusted_proxies = '12
     [site.main]\nroot = 'public'\nrobots = [{ disallow = '/private' }]\ngone = [{ paths_file = 'gone.txt' }]\n\
     tag = [{ paths_file = 'hidden.txt', directives = 'noindex' }]\n";
 
+/// From a daemon that had no list.
+const OWN: &str = r#"{"time":"2027-01-02T10:00:00.123Z","client":"192.0.2.1","host":"example.org","url":"/private","status":200,"user_agent":"GPTBot/1.2","verified":null,"banned":true}"#;
+
 fn site() -> Folder {
     let folder = Folder::with_policy(POLICY);
     folder.write("real.json", ranges(&["192.0.2.0/24", "2001:db8::/32"]));
@@ -125,6 +128,7 @@ fn the_daemons_own_log_and_its_rotations_keep_the_verdict_of_the_moment() {
     let first_release = r#"{"time":"2027-01-02T10:00:00.123Z","client":"192.0.2.1","site":"main","host":"example.org","method":"GET","url":"/later","status":200,"user_agent":"GPTBot/1.2","tags":["noindex"],"rules":["old"],"revision":"37df56911c90"}"#;
     proxy.folder.write("access.log.2.gz", gzip(first_release.as_bytes()));
     proxy.folder.write("access.log.1", "");
+    proxy.folder.write("access.log.2", first_release);
     proxy.folder.write("access.log.bak", first_release);
     proxy.edit(&POLICY.replace("/private", "/later"));
     let report = proxy.folder.run(&["report", "--json"]).json();
@@ -148,6 +152,11 @@ fn logs_are_read_as_they_really_are() {
         format!("\u{feff}{}\r\n\r\n", good.trim()),
         format!("\0\0\0{good}"),
         format!("example.org:443 {good}"),
+        format!("web-1  | {good}"),
+        format!("Jan  4 14:00:00 web nginx: {good}"),
+        format!("Jan  4 14:00:00 web crawlgate[7]: {OWN}"),
+        format!("{}{OWN}", &OWN[..60]),
+        good.replace('\n', " \"127.0.0.1:9000\"\n"),
         good.replace("- -", "- a [b] 203.0.113.1"),
         good.replace("192.0.2.1", "::ffff:192.0.2.1"),
         good.replace("\"GPTBot", "\"a \\\"b\\\" \\x22c\\x22 \\\\ GPTBot"),
@@ -180,6 +189,55 @@ fn logs_are_read_as_they_really_are() {
         "192.0.2.1 - - [01/Jan/2027:10:00:00 +0100] \"GET / HTTP/1.1\" 200 1\n",
     );
     assert!(run.code == 2 && run.stderr.contains("combined format"), "{run:?}");
+}
+
+#[test]
+fn what_is_not_known_is_not_reported_as_known() {
+    let folder = site();
+    let policy = POLICY.replace(
+        "root = 'public'",
+        "hosts = 'example.org'\norigin = 'http://a.example'\norigin_robots = 'keep'",
+    );
+    folder.write("crawlgate.toml", policy);
+    folder.write("robots.txt", "User-agent: *\nDisallow: /secret");
+    let report = |log: &str, more: &[&str]| {
+        Run::of(folder.command(&[&["report", "-", "-c", "crawlgate.toml"], more].concat()), log)
+    };
+    let unjudged = OWN.replace("/private", "/secret").replace("true", "null");
+    let both = format!("{unjudged}\n{}", OWN.replace("true", "false"));
+    assert!(report(&both, &[]).stdout.contains("None of the requests that could be judged did."));
+    let judged = report(&both, &["--origin-robots", "robots.txt", "--json"]).json();
+    assert_eq!(judged["crawlers"][0]["violations"], 1);
+
+    let banned = combined("192.0.2.1", 1, "/private", 200, "GPTBot/1.2");
+    assert_eq!(report(&format!("_ {banned}"), &["--json"]).json()["crawlers"][0]["violations"], 1);
+    assert!(report(&format!("b.example {banned}"), &[]).stdout.contains("no site for b.example."));
+
+    let proxied = combined("127.0.0.1", 1, "/people/a", 410, "Googlebot/2.1");
+    assert_eq!(report(&proxied, &["--json"]).json()["crawlers"][0]["impostors"], 0);
+    let text = report(&proxied, &[]).stdout;
+    assert!(text.contains("unknown") && !text.contains("--verify"), "{text}");
+    assert!(report(&proxied, &["--since", "1M"]).stderr.contains("months or minutes"));
+
+    folder.write(
+        "real.json",
+        r#"{"prefixes": [{"ipv4Prefix": "192.0.2.0/24"}, {"ipv6prefix": "::1/128"}]}"#,
+    );
+    assert!(report(&proxied, &[]).stderr.contains("an entry has neither"));
+}
+
+#[test]
+fn a_page_replaces_only_an_earlier_page() {
+    let (folder, line) = (site(), combined("192.0.2.1", 1, "/", 200, "GPTBot/1.2"));
+    folder.write("a.log", &line);
+    folder.write("a.log.1", line.replace("Jan", "Jun") + &line);
+    let run = folder.run(&["report", "--html", "a.log", "a.log.1"]);
+    assert!(run.code == 2 && run.stderr.contains("would replace a.log"), "{run:?}");
+    for _ in 0..2 {
+        assert_eq!(folder.run(&["report", "--html", "page", "a.log", "a.log.1"]).code, 0);
+    }
+    let page = std::fs::read_to_string(folder.path().join("page")).unwrap();
+    assert!(page.contains("Requests by day, in the last 120 days"));
 }
 
 #[test]

@@ -30,6 +30,7 @@ fn the_examples_do_what_they_show() {
     ] {
         let folder = Folder::with_policy("");
         folder.write("config.example.toml", include_str!("../../../config.example.toml"));
+        folder.write("public/index.html", "");
         for (kind, text) in blocks(page) {
             match kind.split_once(' ') {
                 Some((_, name)) => drop(folder.write(name, text)),
