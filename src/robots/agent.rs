@@ -1,9 +1,11 @@
 //! Which crawler a User-Agent claims to be.
 
 use std::cell::OnceCell;
+use std::cmp::Reverse;
 use std::sync::LazyLock;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::automaton::OverlappingState;
+use aho_corasick::{AhoCorasick, Anchored, Input, StartKind};
 
 use super::crawlers::{self, Crawler};
 
@@ -56,25 +58,37 @@ fn table_names() -> &'static Names {
 impl Names {
     pub(crate) fn new<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
         // Building fails only past two billion states, and robots.txt's size limit comes first.
-        Self(AhoCorasick::builder().ascii_case_insensitive(true).build(names).ok())
+        let mut builder = AhoCorasick::builder();
+        Self(builder.ascii_case_insensitive(true).start_kind(StartKind::Anchored).build(names).ok())
     }
 
     /// The position of the name that is claimed first. Of two that start together, the longer wins.
     pub(crate) fn claimed_by(&self, user_agent: &[u8]) -> Option<usize> {
-        let read = &user_agent[..user_agent.len().min(LONGEST)];
-        let hits = self.0.as_ref()?.find_overlapping_iter(read);
-        hits.filter(|hit| is_claim(&user_agent[..hit.start()], &user_agent[hit.end()..]))
-            .min_by_key(|hit| (hit.start(), usize::MAX - hit.end()))
-            .map(|hit| hit.pattern().as_usize())
+        let (names, read) = (self.0.as_ref()?, &user_agent[..user_agent.len().min(LONGEST)]);
+        let mut starts = (0..read.len()).filter(|&at| at == 0 || !joins(&read[at - 1]));
+        starts.find_map(|start| {
+            let input = Input::new(read).range(start..).anchored(Anchored::Yes);
+            let mut state = OverlappingState::start();
+            let hits = std::iter::from_fn(|| {
+                names.find_overlapping(input.clone(), &mut state);
+                state.get_match()
+            });
+            let whole = hits.filter(|hit| hit.start() == start);
+            let claims = whole.filter(|hit| is_claim(&read[..start], &user_agent[hit.end()..]));
+            claims.min_by_key(|hit| Reverse(hit.end())).map(|hit| hit.pattern().as_usize())
+        })
     }
 }
 
-/// Whether the name between `before` and `after` is a whole token, outside any URL, domain or
+fn joins(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'@')
+}
+
+/// Whether the name between `before` and `after` ends its token, outside any URL, domain or
 /// e-mail address, and not something that the client only compares itself to.
 fn is_claim(before: &[u8], after: &[u8]) -> bool {
-    let joins = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_@".contains(byte);
     let is_domain = matches!(after, [b'.', next, ..] if next.is_ascii_alphabetic());
-    if before.last().is_some_and(joins) || after.first().is_some_and(joins) || is_domain {
+    if after.first().is_some_and(joins) || is_domain {
         return false;
     }
     let mut words = before.rsplit(|byte| b" \t;,()[]".contains(byte));
