@@ -13,6 +13,70 @@ pub(crate) fn write_line(mut writer: impl Write, value: &impl Serialize) -> io::
     writer.write_all(b"\n")
 }
 
+/// The same for the access log's lines, where serde's look at each byte of each name and text would
+/// cost a sixth of a request.
+pub(crate) struct Line<'a>(&'a mut Vec<u8>);
+
+impl<'a> Line<'a> {
+    pub(crate) fn new(buffer: &'a mut Vec<u8>) -> Self {
+        buffer.clear();
+        buffer.push(b'{');
+        Self(buffer)
+    }
+
+    pub(crate) fn value(&mut self, name: &'static str, value: impl Serialize) -> &mut Self {
+        self.name(name).any(value)
+    }
+
+    pub(crate) fn text(&mut self, name: &'static str, text: Option<impl AsRef<[u8]>>) -> &mut Self {
+        match text {
+            Some(text) => self.name(name).string(text.as_ref()),
+            None => self.value(name, ()),
+        }
+    }
+
+    pub(crate) fn list(
+        &mut self,
+        name: &'static str,
+        texts: impl Iterator<Item = impl AsRef<[u8]>>,
+    ) -> &mut Self {
+        self.name(name).0.push(b'[');
+        texts.for_each(|text| _ = self.string(text.as_ref()));
+        self.0.pop_if(|last| *last == b',');
+        self.raw(b"],")
+    }
+
+    pub(crate) fn end(&mut self) -> &[u8] {
+        self.0.pop_if(|last| *last == b',');
+        self.raw(b"}\n").0
+    }
+
+    #[inline(always)]
+    fn name(&mut self, name: &str) -> &mut Self {
+        self.raw(b"\"").raw(name.as_bytes()).raw(b"\":")
+    }
+
+    fn string(&mut self, text: &[u8]) -> &mut Self {
+        let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
+        // With no early exit, many bytes are looked at in one step.
+        match text.iter().fold(true, |all, byte| all & is_plain(byte)) {
+            true => self.raw(b"\"").raw(text).raw(b"\","),
+            false => self.any(String::from_utf8_lossy(text)),
+        }
+    }
+
+    fn any(&mut self, value: impl Serialize) -> &mut Self {
+        drop(value.serialize(&mut Serializer::with_formatter(&mut *self.0, Escaping)));
+        self.raw(b",")
+    }
+
+    #[inline(always)]
+    fn raw(&mut self, bytes: &[u8]) -> &mut Self {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+}
+
 /// serde_json escapes only what JSON demands, which leaves DEL and the C1 controls.
 struct Escaping;
 
@@ -29,5 +93,29 @@ impl Formatter for Escaping {
             true => write!(writer, "\\u{:04x}", u32::from(c)),
             false => write!(writer, "{c}"),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_what_serde_writes() {
+        for byte in 0..=u8::MAX {
+            let (bytes, mut ours, mut due) = ([b'a', byte, b','], Vec::new(), Vec::new());
+            let text = String::from_utf8_lossy(&bytes);
+            Line::new(&mut ours)
+                .text("a", Some(bytes))
+                .text("b", None::<&str>)
+                .list("c", [bytes; 2].iter())
+                .list("d", [bytes; 0].iter())
+                .value("e", byte)
+                .end();
+            let value =
+                serde_json::json!({"a": text, "b": null, "c": [text, text], "d": [], "e": byte});
+            write_line(&mut due, &value).unwrap();
+            assert_eq!(ours, due);
+        }
     }
 }

@@ -1,6 +1,5 @@
 //! The access log: one JSON line for each response.
 
-use std::borrow::Cow;
 use std::cell::RefCell;
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -8,10 +7,8 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::sync::Arc;
 
-use http::{HeaderValue, StatusCode};
+use http::StatusCode;
 use prometheus_client::metrics::counter::Counter;
-use serde::Serialize;
-use smallvec::SmallVec;
 
 use super::writer::LineWriter;
 use crate::config::files::Files;
@@ -25,29 +22,6 @@ pub(in crate::server) struct AccessLog {
     pub(in crate::server) writer: LineWriter,
     /// Only a regular file can have been rotated.
     is_regular: bool,
-}
-
-#[derive(Serialize)]
-struct Line<'a> {
-    time: &'a str,
-    client: std::net::IpAddr,
-    site: Option<&'a str>,
-    host: Option<Cow<'a, str>>,
-    method: &'a str,
-    url: &'a str,
-    status: u16,
-    user_agent: Option<Cow<'a, str>>,
-    tags: &'a [Cow<'a, str>],
-    rules: &'a [&'a str],
-    revision: &'a str,
-    crawler: Option<&'a str>,
-    verified: Option<bool>,
-    banned: Option<bool>,
-    bytes: u64,
-    duration_ms: u64,
-    referer: Option<Cow<'a, str>>,
-    cache: Option<crate::fetch::cache::Outcome>,
-    complete: bool,
 }
 
 impl AccessLog {
@@ -95,39 +69,32 @@ impl AccessLog {
             /// The line, and the time as text with the millisecond that it stands for.
             static SCRATCH: RefCell<(Vec<u8>, String, i64)> = RefCell::default();
         }
-        fn text(value: &HeaderValue) -> Cow<'_, str> {
-            String::from_utf8_lossy(value.as_bytes())
-        }
         SCRATCH.with_borrow_mut(|(bytes, time, millisecond)| {
             let now = jiff::Timestamp::now();
             if std::mem::replace(millisecond, now.as_millisecond()) != *millisecond {
                 *time = format!("{now:.3}");
             }
-            let line = Line {
-                time,
-                client: record.identity.client,
-                site: Some(&*record.site).filter(|site| !site.is_empty()),
-                host: record.host.as_ref().map(text),
-                method: record.method.as_str(),
-                url: record.uri.path_and_query().map_or("", |target| target.as_str()),
-                status: status.as_u16(),
-                user_agent: record.user_agent.as_ref().map(text),
-                tags: &record.tags.iter().map(text).collect::<SmallVec<[_; 4]>>(),
-                rules: &record.rules.iter().map(|rule| &*rule.label).collect::<SmallVec<[_; 4]>>(),
-                revision: &record.revision,
-                crawler: record.identity.crawler.map(|it| &*it.name),
-                verified: record.identity.verified,
-                banned: record.banned,
-                bytes: record.bytes,
-                duration_ms: record.began.elapsed().as_millis() as u64,
-                referer: record.referer.as_ref().map(text),
-                cache: record.cache,
-                complete: record.is_complete,
-            };
-            bytes.clear();
-            if json::write_line(&mut *bytes, &line).is_ok() {
-                self.writer.write(bytes);
-            }
+            let mut line = json::Line::new(bytes);
+            line.text("time", Some(time))
+                .value("client", record.identity.client)
+                .text("site", Some(&*record.site).filter(|site| !site.is_empty()))
+                .text("host", record.host.as_ref())
+                .text("method", Some(record.method.as_str()))
+                .text("url", Some(record.uri.path_and_query().map_or("", |it| it.as_str())))
+                .value("status", status.as_u16())
+                .text("user_agent", record.user_agent.as_ref())
+                .list("tags", record.tags.iter())
+                .list("rules", record.rules.iter().map(|rule| &*rule.label))
+                .text("revision", Some(&*record.revision))
+                .text("crawler", record.identity.crawler.map(|it| &*it.name))
+                .value("verified", record.identity.verified)
+                .value("banned", record.banned)
+                .value("bytes", record.bytes)
+                .value("duration_ms", record.began.elapsed().as_millis() as u64)
+                .text("referer", record.referer.as_ref())
+                .value("cache", record.cache)
+                .value("complete", record.is_complete);
+            self.writer.write(line.end());
         });
     }
 }
