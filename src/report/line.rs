@@ -10,6 +10,9 @@ use smallvec::SmallVec;
 
 use crate::config::settings::client_address;
 
+/// From 1990 to 2100, so that junk cannot fill the table of days.
+const YEARS: std::ops::Range<i64> = 631_152_000..4_102_444_800;
+
 #[derive(Debug, Default)]
 pub(super) struct Line<'a> {
     pub(super) time: Timestamp,
@@ -33,7 +36,7 @@ pub(super) struct Text<'a>(#[serde(borrow)] pub(super) Cow<'a, str>);
 
 #[derive(Deserialize)]
 struct Json<'a> {
-    time: &'a str,
+    time: Timestamp,
     client: &'a str,
     #[serde(borrow)]
     host: Option<Text<'a>>,
@@ -69,34 +72,10 @@ impl Line<'_> {
 
 impl Parser {
     pub(super) fn parse<'a>(&mut self, line: &'a [u8]) -> Option<Line<'a>> {
-        let line = if line.starts_with(b"{") { self.json(line) } else { self.combined(line) }
+        let line = if line.starts_with(b"{") { json(line) } else { self.combined(line) }
             // What the journal or Docker puts in front, or the start of a line that was cut off.
-            .or_else(|| self.json(&line[memchr::memmem::rfind(line, b"{\"time\":")?..]));
-        line.filter(|it| (100..600).contains(&it.status))
-    }
-
-    fn json<'a>(&mut self, line: &'a [u8]) -> Option<Line<'a>> {
-        let json: Json<'a> = serde_json::from_str(str::from_utf8(line).ok()?).ok()?;
-        let bytes = |Text(text)| match text {
-            Cow::Borrowed(text) => Cow::Borrowed(str::as_bytes(text)),
-            Cow::Owned(text) => Cow::Owned(String::into_bytes(text)),
-        };
-        // To the second, as other logs have it.
-        let time =
-            json.time.split_once('.').filter(|it| it.1.ends_with('Z')).map_or(json.time, |it| it.0);
-        Some(Line {
-            time: self.time(time.as_bytes())?,
-            client: json.client.as_bytes().into(),
-            forwarded: None,
-            host: json.host.map(bytes),
-            target: bytes(json.url),
-            status: json.status,
-            bytes: json.bytes,
-            agent: json.user_agent.map(bytes).unwrap_or_default(),
-            tags: Some(json.tags.into()),
-            verified: json.verified,
-            banned: json.banned,
-        })
+            .or_else(|| json(&line[memchr::memmem::rfind(line, b"{\"time\":")?..]));
+        line.filter(|it| (100..600).contains(&it.status) && YEARS.contains(&it.time.as_second()))
     }
 
     /// `[HOST] CLIENT - USER [TIME] "REQUEST" STATUS BYTES "REFERER" "AGENT" [MORE]`
@@ -133,12 +112,32 @@ impl Parser {
         if self.0 != text {
             text.clone_into(&mut self.0);
             let time = Timestamp::strptime("%d/%b/%Y:%H:%M:%S %z", text).ok();
-            let time = time.or_else(|| crate::tags::date::parse(str::from_utf8(text).ok()?));
-            // From 1990 to 2100, so that junk cannot fill the table of days.
-            self.1 = time.filter(|it| (631_152_000..4_102_444_800).contains(&it.as_second()));
+            self.1 = time.or_else(|| crate::tags::date::parse(str::from_utf8(text).ok()?));
         }
         self.1
     }
+}
+
+fn json(line: &[u8]) -> Option<Line<'_>> {
+    let json: Json<'_> = serde_json::from_str(str::from_utf8(line).ok()?).ok()?;
+    let bytes = |Text(text)| match text {
+        Cow::Borrowed(text) => Cow::Borrowed(str::as_bytes(text)),
+        Cow::Owned(text) => Cow::Owned(String::into_bytes(text)),
+    };
+    Some(Line {
+        // To the second, as other logs have it.
+        time: Timestamp::from_second(json.time.as_second()).ok()?,
+        client: json.client.as_bytes().into(),
+        forwarded: None,
+        host: json.host.map(bytes),
+        target: bytes(json.url),
+        status: json.status,
+        bytes: json.bytes,
+        agent: json.user_agent.map(bytes).unwrap_or_default(),
+        tags: Some(json.tags.into()),
+        verified: json.verified,
+        banned: json.banned,
+    })
 }
 
 /// What stands between the quotes that `text` starts with, and what follows them.
