@@ -106,6 +106,8 @@ fn crawl(lab: &Lab, files: &Files, rounds: Rounds) -> Result<Vec<Row>> {
         let hits = text.lines().find_map(|it| it.strip_prefix("crawlgate_memory_hits_total "));
         Ok(hits.context("no hits are counted")?.parse()?)
     };
+    // Brotli asks other things of the allocator than gzip does.
+    hosts[0].tour(&pages, 1, BROWSER, &[HTTP_2])?;
     let before = hits()?;
     hosts[0].tour(hot, 1, "gzip", &[HTTP_1])?;
     Ok(vec![

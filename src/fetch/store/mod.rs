@@ -25,7 +25,7 @@ const NAMES_ONLY: usize = 4 << 20;
 /// An entry without its bodies, and its share of the table.
 const ENTRY: usize = 1400;
 /// From this size, a body has pages of its own.
-const MAPPED_FROM: usize = 32 * 1024;
+const MAPPED_FROM: usize = 10 * 1024;
 
 #[derive(Debug, Clone)]
 pub(super) enum Entry {

@@ -24,6 +24,12 @@ const SMALLEST_PACKED: usize = 256;
 const HOT: u32 = 4;
 /// Brotli's best takes about two seconds and 20 MiB for this much.
 const DENSEST_UP_TO: usize = 1 << 20;
+/// Brotli's windows, as powers of two.
+const QUICK_WINDOW: u32 = 18;
+const DENSE_WINDOW: u32 = 20;
+/// Room for the worst that a quick window can be packed to, so that brotli needs no buffer of its
+/// own. Buffers of one size are used again, while those of many sizes leave up to 50 MiB resident.
+const BUFFER: usize = (2 << QUICK_WINDOW) + 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(in crate::fetch) enum Coding {
@@ -146,7 +152,7 @@ pub(in crate::fetch) fn may_be_packed(fields: &HeaderMap) -> bool {
 }
 
 fn pack(plain: &[u8], coding: Coding, is_dense: bool) -> io::Result<Vec<u8>> {
-    let packed = Vec::with_capacity(plain.len() / 4);
+    let packed = Vec::with_capacity(BUFFER.max(plain.len() / 4));
     match coding {
         Coding::Gzip => {
             let mut packer = flate2::write::GzEncoder::new(
@@ -157,19 +163,20 @@ fn pack(plain: &[u8], coding: Coding, is_dense: bool) -> io::Result<Vec<u8>> {
             packer.finish()
         }
         Coding::Brotli => {
+            let (quality, window) = match (is_dense, plain.len()) {
+                (false, _) => (0, QUICK_WINDOW),
+                (true, ..=DENSEST_UP_TO) => (11, DENSE_WINDOW),
+                (true, _) => (7, DENSE_WINDOW),
+            };
             let settings = brotli::enc::BrotliEncoderParams {
-                quality: match (is_dense, plain.len()) {
-                    (false, _) => 1,
-                    (true, ..=DENSEST_UP_TO) => 11,
-                    (true, _) => 7,
-                },
+                quality,
                 // The window is most of the memory that packing takes.
-                lgwin: (plain.len().next_power_of_two().ilog2() as i32).clamp(10, 20),
+                lgwin: plain.len().next_power_of_two().ilog2().clamp(10, window) as i32,
                 size_hint: plain.len(),
                 ..Default::default()
             };
             // In one write, as the quick quality packs each write by itself.
-            let mut packer = brotli::CompressorWriter::with_params(packed, 16 * 1024, &settings);
+            let mut packer = brotli::CompressorWriter::with_params(packed, BUFFER, &settings);
             packer.write_all(plain)?;
             Ok(packer.into_inner())
         }
