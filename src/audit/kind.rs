@@ -98,7 +98,7 @@ impl Kind {
             ),
             Self::InvalidCanonical => (
                 "Search engines ignore this canonical, and pick one of the page's URLs by themselves.",
-                "Name the URL that answers 200, in `<head>` before any element or text that belongs in the body, or in a canonical entry.",
+                "Name the URL that answers 200, in `<head>` before any element or text that belongs in the body, or in a canonical entry. If they differ by a final slash, change that setting in your generator.",
             ),
             Self::DeadAlternate => (
                 "Search engines disregard the link, so readers of that language are sent to another version.",
