@@ -91,11 +91,19 @@ impl HttpClient for Client {
         &self,
         request: Request<BodyWrapper<Bytes>>,
     ) -> Pin<Box<dyn Future<Output = Result<BytesResponse, Error>> + Send>> {
+        let read = (request.method() == http::Method::GET).then(|| request.uri().clone());
         let exchanging = exchange(request.map(Upload::new), Arc::clone(&self.0));
         Box::pin(async move {
             let response = exchanging.await.map_err(Error::Other)?;
             if !message::is_busy(response.status()) {
-                return Ok(response.map(Full::new).into());
+                return match read.filter(|_| !response.status().is_success()) {
+                    Some(url) => {
+                        let cause =
+                            format!("{url} answers {}; check `directory`", response.status());
+                        Err(Error::Other(cause.into()))
+                    }
+                    None => Ok(response.map(Full::new).into()),
+                };
             }
             let pause = message::retry_after(response.headers()).and_then(|it| it.try_into().ok());
             let problem = serde_json::from_slice::<instant_acme::Problem>(response.body()).ok();

@@ -54,6 +54,11 @@ impl NameFiles {
         text.and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default()
     }
 
+    /// Whether a try at a certificate has begun since the last one was stored.
+    pub(super) fn is_reserved(&self) -> bool {
+        self.next.exists()
+    }
+
     pub(super) fn save(&self, record: &Record) -> io::Result<()> {
         state::write(&self.record, &serde_json::to_vec(record)?)
     }

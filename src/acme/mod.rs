@@ -42,9 +42,13 @@ pub(crate) async fn keep(
         tell(News::Damaged(&damage));
         None
     });
-    held.iter().for_each(|it| board.publish(name, Arc::clone(it)));
-    let (mut record, mut renewal) = (files.record(), Renewal::default());
     let is_served = held.as_ref().is_some_and(|it| it.expires > Timestamp::now());
+    // Another authority's may be in use, and still be valid.
+    let is_better = is_served || board.certificate(name).is_none();
+    held.iter().filter(|_| is_better).for_each(|it| board.publish(name, Arc::clone(it)));
+    let (mut record, mut renewal) = (files.record(), Renewal::default());
+    // A kill or a full disk may have come between the certificate and its record.
+    held.iter().filter(|_| !files.is_reserved()).for_each(|it| record.succeed(it));
     let problem = (!is_served || record.cause.is_some()).then(|| record.problem());
     board.set_problem(name, problem.clone());
     problem.iter().for_each(|it| tell(News::Failed(it)));
@@ -75,9 +79,15 @@ pub(crate) async fn keep(
             held: held.as_deref(),
             replaces,
         };
-        match attempt.run(&mut record).await {
+        // Another daemon with this folder may have got one meanwhile.
+        let is_newer =
+            |it: &Arc<Certificate>| held.as_ref().is_none_or(|held| it.expires > held.expires);
+        let outcome = match files.certificate().ok().flatten().filter(is_newer) {
+            Some(stored) => Ok(stored).inspect(|it| record.succeed(it)),
+            None => attempt.run(&mut record).await.map(Arc::new),
+        };
+        match outcome {
             Ok(certificate) => {
-                let certificate = Arc::new(certificate);
                 board.publish(name, Arc::clone(&certificate));
                 board.set_problem(name, None);
                 tell(News::Issued(certificate.expires));

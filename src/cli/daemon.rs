@@ -16,14 +16,18 @@ const PACKAGED_SOCKET: &str = "/run/crawlgate/control.sock";
 pub(super) struct ServeOptions {
     /// Listen for plain HTTP here, in place of the policy's `listen`. Part several with commas
     #[arg(long, value_name = "ADDRESS", env = "CRAWLGATE_LISTEN", value_delimiter = ',', value_parser = address)]
-    listen: Vec<SocketAddr>,
+    listen: Vec<Address>,
     /// Where to listen for `reload` and `purge` [default: $RUNTIME_DIRECTORY/control.sock, else none]
     #[arg(long, value_name = "FILE")]
     socket: Option<PathBuf>,
 }
 
-fn address(text: &str) -> anyhow::Result<SocketAddr> {
-    socket_address(text.trim()).map_err(|mistake| anyhow!("{mistake}"))
+/// `None` for a variable that is set and empty.
+type Address = Option<SocketAddr>;
+
+fn address(text: &str) -> anyhow::Result<Address> {
+    let given = Some(text.trim()).filter(|it| !it.is_empty());
+    given.map(socket_address).transpose().map_err(|mistake| anyhow!("{mistake}"))
 }
 
 #[derive(Debug, clap::Args)]
@@ -47,7 +51,12 @@ pub(super) struct PurgeOptions {
 
 pub(super) fn serve(path: &Path, options: ServeOptions) -> anyhow::Result<Status> {
     let socket = options.socket.or_else(control::default_socket);
-    match server::run(path, options.listen, socket.as_deref(), anstream::stderr()) {
+    match server::run(
+        path,
+        options.listen.into_iter().flatten().collect(),
+        socket.as_deref(),
+        anstream::stderr(),
+    ) {
         Ok(()) => Ok(Status::Success),
         Err(StartError::Refused(report)) => {
             load::show(&report);
@@ -75,6 +84,7 @@ impl Socket {
                     ". Outside systemd, give `serve` and this command the same `--socket FILE`. \
                      A daemon that runs without one reloads on `kill -HUP PID`."
                 }
+                std::io::ErrorKind::ConnectionRefused => ". The one that made it has stopped.",
                 _ => "",
             };
             anyhow!("cannot reach a daemon at {}: {error}{advice}", socket.display())

@@ -10,7 +10,7 @@ use http_body_util::{BodyExt, Limited};
 use rustls::ClientConfig;
 use url::{Position, Url};
 
-use super::{Endpoint, Pool, Sender, Upload};
+use super::{Endpoint, Failure, Pool, Sender, Upload};
 use crate::config::settings::Timeouts;
 
 const AGENT: &str = concat!("crawlgate/", env!("CARGO_PKG_VERSION"));
@@ -33,7 +33,12 @@ pub(crate) async fn exchange(
     let exchanging = async {
         let timeouts = &Timeouts::default();
         let sender = Sender { worker: 0, timeouts, turn: None, first_read: usize::MAX };
-        let (head, body) = pool.send(&head, upload, sender).await?.into_parts();
+        let sent = pool.send(&head, upload, sender).await.map_err(|failure| match failure {
+            // It would name a timeout of the origins'.
+            Failure::TooSlow(_) => Error::from("no answer in time"),
+            other => other.into(),
+        });
+        let (head, body) = sent?.into_parts();
         Ok(Response::from_parts(head, Limited::new(body, LARGEST_BODY).collect().await?.to_bytes()))
     };
     let outcome = tokio::time::timeout(PATIENCE, exchanging).await;

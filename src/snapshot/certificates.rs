@@ -59,12 +59,14 @@ impl Certificates {
         self.all.iter().map(|pair| &pair.versions).ne(&now).then_some(now)
     }
 
-    /// Reads the pairs that have changed. One that does not load leaves its old certificate.
+    /// Reads the pairs that have changed. One that does not load, or has expired, leaves its old
+    /// certificate.
     pub(crate) fn reread(&self, reader: &Files, report: &mut Report) -> Self {
         let mut all = self.all.clone();
         for pair in &mut all {
             if std::mem::replace(&mut pair.versions, versions(&pair.files)) != pair.versions
                 && let Some(certificate) = Certificate::load(&pair.files, reader, report)
+                && certificate.expires >= Timestamp::now().min(pair.certificate.expires)
             {
                 pair.certificate = certificate.into();
             }
@@ -79,6 +81,11 @@ impl Certificates {
             names.for_each(|name| by_name.entry(name.clone()).or_default().push(position));
         }
         Self { all, by_name }
+    }
+
+    /// The names that these cover and `others` do not.
+    pub(crate) fn lost_in(&self, others: &Self) -> impl Iterator<Item = &String> {
+        self.by_name.keys().filter(|name| !others.covers(name))
     }
 
     pub(crate) fn covers(&self, name: &str) -> bool {
@@ -154,7 +161,7 @@ impl Certificate {
                         format!("the certificate in `{file}` expired at {}", certificate.expires);
                     report
                         .warning(Code::ExpiredCertificate, files.chain.span, problem)
-                        .help("renew it");
+                        .help("renew it, or remove this entry and let `acme` get one");
                 }
                 return Some(certificate);
             }

@@ -86,10 +86,16 @@ pub(super) fn check(
 /// The error says what the host is instead.
 pub(crate) fn public_name(host: &HostPattern) -> Result<&str, &'static str> {
     const LOCAL: [&str; 5] = [".localhost", ".local", ".internal", ".home.arpa", ".lan"];
+    let is_label =
+        |it: &str| (1..64).contains(&it.len()) && !it.contains('_') && it.trim_matches('-') == it;
     match host.exact().ok_or("a wildcard")? {
         name if !matches!(url::Host::parse(name), Ok(url::Host::Domain(_))) => Err("an IP address"),
         name if !name.contains('.') || LOCAL.iter().any(|it| name.ends_with(it)) => {
             Err("a local name")
+        }
+        // Its files' names must fit in 255 bytes.
+        name if name.len() > 250 || !name.split('.').all(is_label) => {
+            Err("a name with `_`, or another malformed one,")
         }
         name => Ok(name),
     }

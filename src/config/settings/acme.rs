@@ -68,10 +68,10 @@ fn email(text: &str) -> Result<String, Mistake> {
     let address = text.trim().trim_start_matches("mailto:");
     let is_whole =
         address.split_once('@').is_some_and(|(user, host)| !user.is_empty() && host.contains('.'));
-    match is_whole && !address.contains([' ', ',', '<', '?']) {
+    match is_whole && address.is_ascii() && !address.contains([' ', ',', '<', '?']) {
         true => Ok(address.to_owned()),
         false => Err(Mistake::new(
-            format!("`{text}` is not one email address"),
+            format!("`{text}` is not one email address in ASCII"),
             "write it like `admin@example.org`, or leave it out",
         )),
     }

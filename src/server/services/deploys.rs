@@ -52,6 +52,10 @@ fn refresh_certificates(shared: &Shared) {
             _ => shared.messages.warning(diagnostic.message()),
         }
     }
+    for name in before.lost_in(&after) {
+        let name = crate::pattern::mistake::printable(name);
+        shared.messages.warning(format_args!("no certificate file covers `{name}` any more"));
+    }
     for (old, new) in before.all.iter().zip(&after.all) {
         if !Arc::ptr_eq(&old.certificate, &new.certificate) {
             shared.messages.write(

@@ -115,8 +115,11 @@ fn tell(shared: &Shared, name: &str, news: &News<'_>) {
             messages.write(Level::Info, format_args!("no certificate for {name} yet: {problem}"))
         }
         News::Failed(problem) => {
-            let new =
-                if shared.certificates.board.certificate(name).is_some() { "new " } else { "" };
+            let new = match shared.certificates.board.certificate(name) {
+                Some(held) if held.expires < jiff::Timestamp::now() => "unexpired ",
+                Some(_) => "new ",
+                None => "",
+            };
             messages.write(
                 Level::Error,
                 format_args!("error: no {new}certificate for {name}: {problem}"),

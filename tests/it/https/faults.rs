@@ -80,9 +80,31 @@ fn a_renewal_that_has_failed_is_still_shown_after_a_restart() {
     let record =
         json!({"reason": "unreachable", "cause": "no route", "next_try": "2100-01-01T00:00:00Z"});
     let proxy = proxy.restart(|folder| {
-        fs::write(stored(folder, "example.org.json"), record.to_string()).unwrap()
+        fs::write(stored(folder, "example.org.json"), record.to_string()).unwrap();
+        fs::write(stored(folder, "example.org.next"), "").unwrap();
     });
     assert_eq!(await_problem(&proxy, "unreachable")["cause"], "no route");
+    // So it is left by a renewal that was stored, and then could not be recorded.
+    let proxy =
+        proxy.restart(|folder| fs::remove_file(stored(folder, "example.org.next")).unwrap());
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    assert!(super::problems(&proxy).is_empty());
+}
+
+#[test]
+#[ignore = "needs pebble"]
+fn a_certificate_that_another_daemon_stored_is_used() {
+    let pebble = Pebble::start(YEAR, 0);
+    let proxy = pebble.serve(&[NAME]);
+    let first = pebble.await_certificate(&proxy, NAME);
+    pebble.script(|_, _| answer(404, 0, &json!(404)));
+    let (file, aside) =
+        (stored(&proxy.folder, "example.org.pem"), proxy.folder.path().join("aside"));
+    let proxy = proxy.restart(|_| fs::rename(&file, &aside).unwrap());
+    let cause = await_problem(&proxy, "unreachable")["cause"].to_string();
+    assert!(cause.contains("answers 404 Not Found; check `directory`"), "{cause}");
+    fs::rename(aside, file).unwrap();
+    assert_eq!((pebble.await_certificate(&proxy, NAME), pebble.orders()), (first, 1));
 }
 
 #[test]

@@ -48,6 +48,17 @@ fn certificate_files_are_followed_without_the_policy() {
     assert_eq!(shown(), old);
     new.save(&proxy.folder, "site");
     eventually("the new one is shown", || shown() == new.certificate);
+    let (mut expired, key) = (
+        rcgen::CertificateParams::new([NAME.into()]).unwrap(),
+        rcgen::KeyPair::generate().unwrap(),
+    );
+    expired.not_after = rcgen::date_time_ymd(2020, 1, 1);
+    proxy.folder.write("site.pem", expired.self_signed(&key).unwrap().pem());
+    proxy.folder.write("site.key", key.serialize_pem());
+    eventually("it says that it has expired", || proxy.stderr().contains("expired at 2020"));
+    assert_eq!(shown(), new.certificate);
+    authority.issue("other.example").save(&proxy.folder, "site");
+    eventually("it names the lost host", || proxy.stderr().contains("`example.org` any more"));
     assert!(!proxy.stderr().contains("reload"), "{}", proxy.stderr());
 }
 
@@ -86,6 +97,7 @@ fn init_asks_only_for_the_terms_and_check_writes_nothing() {
         (NAME, "", "--accept-terms"),
         (NAME, "no\n", "not accepted"),
         ("*.example.org", "y\n", "wildcard"),
+        ("a_b.example.org", "y\n", "malformed"),
     ] {
         let run = init(host, answer);
         assert!(run.code == 2 && run.stderr.contains(cause), "{run:?}");
