@@ -19,7 +19,10 @@ impl Purge {
     /// Returns how many responses were removed, or what is wrong with the request.
     pub(super) fn run(&self, shared: &Shared) -> Result<usize, String> {
         let globs = self.globs.iter().map(|text| {
-            Glob::parse(text).map_err(|it| format!("`{text}`: {}; {}", it.problem, it.fix))
+            Glob::parse(text).map_err(|it| match text.contains("://") || text.contains('?') {
+                true => format!("`{text}`: give only a path; a purge takes every host and query"),
+                false => format!("`{text}`: {}; {}", it.problem, it.fix),
+            })
         });
         let globs = globs.collect::<Result<Vec<_>, _>>()?;
         let tree = GlobTree::new(globs.iter().map(|glob| (glob, false, ())));

@@ -131,6 +131,22 @@ fn what_is_remembered_outlives_neither_its_place_nor_its_date() {
     assert_eq!(proxy.ask("GET /d/a.txt", &[&held]).text(), "BBBB");
 }
 
+/// Through a mapping, the file's times move at the start, as they do in one long `write`.
+#[test]
+fn a_write_that_was_under_way_when_the_file_was_read_is_noticed() {
+    let proxy = serve("", "");
+    let path = proxy.folder.write("public/b.txt", "old old");
+    let file = File::options().read(true).write(true).open(path).unwrap();
+    // SAFETY: nothing else changes the file.
+    #[allow(unsafe_code)]
+    let mut mapped = unsafe { memmap2::MmapMut::map_mut(&file) }.unwrap();
+    mapped[..3].copy_from_slice(b"new");
+    std::thread::sleep(Duration::from_millis(50));
+    proxy.get("/b.txt");
+    mapped[4..].copy_from_slice(b"new");
+    eventually("it is read again", || proxy.get("/b.txt").text() == "new new");
+}
+
 #[test]
 fn a_large_file_that_is_rewritten_in_flight_is_cut_short() {
     let proxy = serve("", "");

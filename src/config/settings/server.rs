@@ -227,7 +227,7 @@ fn size(text: &str) -> Result<usize, Mistake> {
     bytes.and_then(|it| it.as_u64().try_into().ok()).ok_or_else(|| {
         Mistake::new(
             format!("`{text}` is not a size with its unit, up to 1TiB"),
-            "write it like `128MiB` or `1GiB`, or `0` for none",
+            "write it like `128MiB` or `1GiB`, or `\"0\"` for none",
         )
     })
 }
@@ -308,7 +308,8 @@ pub(super) fn duration(text: &str) -> Result<Duration, Mistake> {
     const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
     let parsed = text
         .to_ascii_lowercase()
-        .parse::<jiff::SignedDuration>()
+        .parse::<jiff::Span>()
+        .and_then(|it| it.to_duration(jiff::SpanRelativeTo::days_are_24_hours()))
         .ok()
         .and_then(|it| Duration::try_from(it).ok());
     parsed.filter(|it| !it.is_zero() && *it <= LONGEST).ok_or_else(|| {

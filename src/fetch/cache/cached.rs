@@ -2,7 +2,7 @@
 
 use std::io::Read;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use http::header::{
@@ -11,6 +11,7 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
+use super::Asker;
 use super::freshness::{self, Freshness};
 use crate::fetch::remote::{names_client, tokens};
 use crate::fetch::send::Described;
@@ -37,7 +38,7 @@ impl Cached {
     pub(super) fn new(
         status: StatusCode,
         sent: &HeaderMap,
-        request: &HeaderMap,
+        (request, asker): (&HeaderMap, Asker<'_>),
         asked: Instant,
     ) -> Self {
         // Each value would otherwise keep alive the whole buffer that it was read into.
@@ -49,7 +50,7 @@ impl Cached {
             fields.entry(DATE).or_insert(now);
         }
         [AGE, ACCEPT_RANGES, CONTENT_LENGTH].iter().for_each(|name| _ = fields.remove(name));
-        let varied = tokens(&fields, VARY).map(|name| {
+        let varied = tokens(&fields, VARY).chain(asker.varies_on(&fields)).map(|name| {
             let name = HeaderName::from_bytes(name).ok();
             let name = name.filter(|name| name != "*" && !names_client(name.as_str()))?;
             Some((name.clone(), joined(request, name)))
@@ -74,6 +75,22 @@ impl Cached {
             |(name, value): &(HeaderName, Vec<u8>)| joined(request, name.clone()) == *value;
         self.varied.as_ref().is_some_and(|varied| varied.iter().all(is_same))
             && (self.freshness.is_public || !request.contains_key(COOKIE))
+    }
+
+    pub(super) fn varies_on(&self, name: &[u8]) -> bool {
+        self.varied.iter().flatten().any(|it| name.eq_ignore_ascii_case(it.0.as_ref()))
+    }
+
+    /// While the origin is down. `unstated` is the site's lifetime for a response with none.
+    pub(super) fn may_stand_in(&self, unstated: Duration) -> bool {
+        matches!(self.status.as_u16(), ..400 | 404 | 410) && self.freshness.may_stand_in(unstated)
+    }
+
+    /// Whether a 304 with these fields is about this response (RFC 9111 4.3.4).
+    pub(super) fn is_meant_by(&self, news: &HeaderMap) -> bool {
+        let etags = [&self.fields, news].map(|it| Some(it.get(ETAG)?.as_bytes()));
+        let [own, theirs] = etags.map(|it| it.map(|it| it.strip_prefix(b"W/").unwrap_or(it)));
+        own.zip(theirs).is_none_or(|(own, theirs)| own == theirs)
     }
 
     /// Whether the two answer the same requests, but for their cookies.
@@ -106,7 +123,12 @@ impl Cached {
     }
 
     /// This response, as a 304 for `request` brings it up to date (RFC 9111 3.2).
-    pub(super) fn renewed(&self, news: &HeaderMap, request: &HeaderMap, asked: Instant) -> Self {
+    pub(super) fn renewed(
+        &self,
+        news: &HeaderMap,
+        request: (&HeaderMap, Asker<'_>),
+        asked: Instant,
+    ) -> Self {
         let mut fields = self.fields.clone();
         fields.remove(DATE);
         let mut news = news.clone();

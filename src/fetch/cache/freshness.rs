@@ -45,6 +45,10 @@ pub(super) fn oldest_wanted(request: &HeaderMap) -> Duration {
     oldest.or_else(|| directives.seconds("max-age")).unwrap_or(Duration::MAX)
 }
 
+pub(super) fn is_public(fields: &HeaderMap) -> bool {
+    Directives::of(fields).has("public")
+}
+
 pub(super) fn forbids_storing(request: &HeaderMap) -> bool {
     Directives::of(request).has("no-store")
 }
@@ -69,7 +73,7 @@ impl Freshness {
                 true => Duration::ZERO,
                 false => directives.seconds("stale-if-error").unwrap_or(Duration::MAX),
             },
-            is_public: directives.has("public"),
+            is_public: is_public(fields),
             age_on_arrival: apparent_age.max(stated_age + asked.elapsed()),
             arrived: Instant::now(),
         }

@@ -70,15 +70,13 @@ impl Cache {
             |failure| !matches!(failure, Failure::Request(_)),
             |(response, outcome)| *outcome == Outcome::Miss && says_down(response.status()),
         );
-        let stand_in = is_down.then(|| miss.stored()).flatten();
-        let (response, outcome) =
-            match stand_in.filter(|it| it.freshness.may_stand_in(self.settings.lifetime)) {
-                Some(cached) => {
-                    answered.as_ref().err().map(hidden);
-                    (miss.respond(&cached).await, Outcome::Stale)
-                }
-                None => answered?,
-            };
+        let (response, outcome) = match is_down.then(|| miss.stand_in()).flatten() {
+            Some(cached) => {
+                answered.as_ref().err().map(hidden);
+                (miss.respond(&cached).await, Outcome::Stale)
+            }
+            None => answered?,
+        };
         Ok(((outcome.mark(response), None), outcome))
     }
 }
@@ -91,10 +89,17 @@ impl Miss<'_> {
             || fields.contains_key(RANGE)
             || freshness::forbids_storing(fields)
         {
-            return Ok((forward(&mut request.clone(), Upload::default()).await?.0, Outcome::Miss));
+            let (response, _) = forward(&mut request.clone(), Upload::default()).await?;
+            let status = response.status();
+            let is_withdrawn = matches!(status.as_u16(), 301 | 308 | 401 | 403 | 404 | 410);
+            if is_withdrawn && self.stored().is_some_and(|it| it.status != status) {
+                self.cache.shelf.forget(&self.key);
+            }
+            return Ok((response, Outcome::Miss));
         }
         let deadline = tokio::time::Instant::now() + self.asker.patience;
         let mut waits = if freshness::oldest_wanted(fields).is_zero() { 0 } else { MOST_WAITS };
+        let (mut has_failed, too_slow) = (false, |_| Failure::TooSlow("origin_response"));
         loop {
             let turn = self.cache.shelf.turn(&self.key, fields.contains_key(COOKIE), waits > 0);
             // Looked at after the turn is taken, as another request may have just stored one.
@@ -104,14 +109,23 @@ impl Miss<'_> {
             }
             let progress = match turn {
                 Turn::Ask(ticket, progress) => {
-                    return self.ask(stored, ticket, progress, forward).await;
+                    let asking = self.ask(stored, ticket, progress, forward);
+                    // The wait for a request that failed counts against this one's time.
+                    return match has_failed {
+                        true => timeout_at(deadline, asking).await.map_err(too_slow)?,
+                        false => asking.await,
+                    };
                 }
                 Turn::Wait(progress) => progress,
             };
             let shared = timeout_at(deadline, self.share(progress.clone())).await;
-            match shared.map_err(|_| Failure::TooSlow("origin_response"))? {
+            has_failed = matches!(*progress.borrow(), Progress::Failed);
+            match shared.map_err(too_slow)? {
                 Some(response) => return Ok((response, Outcome::Collapsed)),
-                None if matches!(*progress.borrow(), Progress::Failed | Progress::Arriving(_)) => {
+                None if has_failed && let Some(cached) = self.stand_in() => {
+                    return Ok((self.respond(&cached).await, Outcome::Stale));
+                }
+                None if has_failed || matches!(*progress.borrow(), Progress::Arriving(_)) => {
                     waits = 0;
                 }
                 None => waits -= 1,
@@ -135,10 +149,20 @@ impl Miss<'_> {
         if status == StatusCode::NOT_MODIFIED {
             // With nothing stored, it answers the client's own condition.
             let Some(stale) = stale else { return Ok((response, Outcome::Miss)) };
-            let renewed = Arc::new(stale.renewed(response.headers(), fields, asked));
+            if !stale.is_meant_by(response.headers()) {
+                ticket.replace(Some(&stale), None);
+                return Box::pin(self.ask(None, ticket, progress, forward)).await;
+            }
+            let renewed = Arc::new(stale.renewed(response.headers(), (fields, self.asker), asked));
             let kept = renewed.is_storable(fields).then(|| Arc::clone(&renewed));
             ticket.note_shared(kept.as_ref().is_some_and(|it| self.outlives_its_request(it)));
-            ticket.replace(Some(&stale), kept);
+            // The 304's own fields may be for this visitor alone.
+            if kept.is_none()
+                || !fields.contains_key(COOKIE)
+                || freshness::is_public(response.headers())
+            {
+                ticket.replace(Some(&stale), kept);
+            }
             drop((ticket, progress));
             return Ok((self.respond(&renewed).await, Outcome::Revalidated));
         }
@@ -147,9 +171,9 @@ impl Miss<'_> {
             matches!(response.body(), Body::Remote(it) if it.is_framed && !it.is_event_stream);
         let has_room = length.is_none_or(|it| store.takes(it) && store.has_room(it as usize));
         let head = (is_complete && has_room && freshness::is_storable(status, response.headers()))
-            .then(|| Cached::new(status, response.headers(), fields, asked))
+            .then(|| Cached::new(status, response.headers(), (fields, self.asker), asked))
             .filter(|head| head.fits(fields) && self.asker.may_share(head));
-        let is_useful = |it: &Arc<Cached>| it.freshness.may_stand_in(self.cache.settings.lifetime);
+        let is_useful = |it: &Arc<Cached>| it.may_stand_in(self.cache.settings.lifetime);
         if says_down(status) && (head.is_none() || stale.as_ref().is_some_and(is_useful)) {
             fail();
             return Ok((response, Outcome::Miss));
@@ -210,6 +234,10 @@ impl Miss<'_> {
     fn stored(&self) -> Option<Arc<Cached>> {
         let stored = self.cache.shelf.find(&self.key, &self.request.headers);
         stored.filter(|it| self.asker.may_share(it))
+    }
+
+    fn stand_in(&self) -> Option<Arc<Cached>> {
+        self.stored().filter(|it| it.may_stand_in(self.cache.settings.lifetime))
     }
 
     fn is_fresh(&self, cached: &Cached) -> bool {

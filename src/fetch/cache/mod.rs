@@ -11,9 +11,7 @@ mod shelf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{
-    AGE, AUTHORIZATION, CONNECTION, CONTENT_TYPE, HOST, IF_MATCH, IF_UNMODIFIED_SINCE,
-};
+use http::header::{AGE, AUTHORIZATION, CONNECTION, HOST, IF_MATCH, IF_UNMODIFIED_SINCE, VARY};
 use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
@@ -25,7 +23,8 @@ use super::send::{self, Form};
 use super::{Body, Upload};
 use crate::config::settings::CacheSettings;
 use crate::message::answer;
-use crate::message::fields::is_plain_xml;
+use crate::message::fields::{FieldEdit, forbids_sharing, is_plain_xml};
+use crate::pattern::field;
 use crate::pattern::path::Buffer;
 use crate::policy::decision::Decision;
 
@@ -112,7 +111,7 @@ impl Cache {
     ) -> Response<Body> {
         let (described, mut form) = (cached.described(), None);
         if let Some(forms) = &cached.forms
-            && !asker.decision.forbids_packing(cached.fields.get(CONTENT_TYPE))
+            && !asker.decision.forbids_packing(&cached.fields)
         {
             let mut weights = send::weights(&request.headers);
             // It may prove to be a sitemap, and the filter reads no other coding than gzip.
@@ -128,11 +127,25 @@ impl Cache {
     }
 }
 
-impl Asker<'_> {
-    /// The policy can keep a response from being shared, as the origin can.
+/// The policy can keep a response from being shared, or make it vary, as the origin can.
+impl<'a> Asker<'a> {
     fn may_share(self, cached: &Cached) -> bool {
-        !self.decision.forbids_sharing(cached.fields.get(CONTENT_TYPE))
+        self.decision.coming_edits(&cached.fields).all(|edit| match edit.name.as_str() {
+            "cache-control" | "cdn-cache-control" => !forbids_sharing(&edit.values),
+            _ => varied_by(edit).all(|name| cached.varies_on(name)),
+        })
     }
+
+    fn varies_on(self, fields: &HeaderMap) -> impl Iterator<Item = &'a [u8]> {
+        self.decision.coming_edits(fields).flat_map(varied_by)
+    }
+}
+
+/// The names that an edit adds to Vary. Codings are told apart in any case.
+fn varied_by(edit: &FieldEdit) -> impl Iterator<Item = &[u8]> {
+    let lines = edit.values.iter().filter(|_| edit.name == VARY);
+    let names = lines.flat_map(|line| field::split(line.as_bytes(), b','));
+    names.filter(|name| !name.eq_ignore_ascii_case(b"accept-encoding"))
 }
 
 fn target(request: &Parts) -> &str {

@@ -175,7 +175,8 @@ impl Folder {
             &self.store.misses
         })
         .inc();
-        let stored = match current {
+        let is_sure = |it: &Arc<Stored>| it.read_again_at.is_none_or(|at| Instant::now() < at);
+        let stored = match current.filter(is_sure) {
             Some(stored) => stored,
             None => {
                 let stored = Stored::read(name, &file, &metadata, last.as_deref(), &self.store);

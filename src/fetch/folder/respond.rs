@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use http::header::LAST_MODIFIED;
 use http::request::Parts;
-use http::{HeaderValue, Response, StatusCode};
+use http::{HeaderMap, Response, StatusCode};
 
 use super::{Entry, Folder, Found, MOMENTS_A_SECOND, SiteFile};
 use crate::fetch::send::{self, Described, Form};
@@ -86,7 +86,7 @@ impl Folder {
 }
 
 impl Found {
-    pub(crate) fn content_type(&self) -> Option<&HeaderValue> {
-        self.page.file.stored.fields.get(http::header::CONTENT_TYPE)
+    pub(crate) fn fields(&self) -> &HeaderMap {
+        &self.page.file.stored.fields
     }
 }

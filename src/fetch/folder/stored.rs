@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Instant;
 
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, LAST_MODIFIED, VARY};
@@ -22,6 +23,7 @@ const ONE_DEPLOY: i64 = 60;
 pub(in crate::fetch) struct Stored {
     /// `None` if the file could still change without this changing.
     pub(super) version: Option<Version>,
+    pub(super) read_again_at: Option<Instant>,
     pub(super) length: u64,
     /// The file's own time, in seconds and nanoseconds.
     pub(super) written: (i64, i64),
@@ -48,7 +50,7 @@ impl Stored {
         store: &Store,
     ) -> io::Result<Self> {
         let (length, version) = (metadata.len(), Version::if_settled(metadata));
-        let mut body = None;
+        let (mut body, read_again_at) = (None, validators::when_to_read_again(metadata));
         if Self::is_keepable(length, store) {
             let bytes = store.read(file, length as usize);
             // A file that was written to meanwhile may be part old and part new.
@@ -67,6 +69,7 @@ impl Stored {
             .or_else(|| Forms::if_worthwhile(body.as_ref()?, &fields, &validators.etag));
         Ok(Self {
             version,
+            read_again_at,
             length,
             written: (metadata.mtime(), metadata.mtime_nsec()),
             changed: metadata.ctime(),

@@ -4,7 +4,7 @@
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use http::HeaderValue;
 use xxhash_rust::xxh3::Xxh3;
@@ -16,6 +16,9 @@ pub(super) const LARGEST_HASHED: u64 = 8 << 20;
 /// A file system's clock may not have moved between two writes this close: one that keeps
 /// fractions of a second, and one that does not.
 const CLOCK_TICKS: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(2)];
+/// How long one `write` of a file may take on a busy machine.
+const LONGEST_WRITE: Duration = Duration::from_secs(5);
+
 /// All that `stat` can tell two versions of a file apart by.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Version {
@@ -45,10 +48,20 @@ impl Version {
 
     /// `None` if the file could still change without its version changing.
     pub(super) fn if_settled(metadata: &Metadata) -> Option<Self> {
-        let changed = at(metadata.ctime()) + Duration::from_nanos(metadata.ctime_nsec() as u64);
         let tick = CLOCK_TICKS[usize::from(metadata.ctime_nsec() == 0)];
-        changed.elapsed().map_or(true, |age| age > tick).then(|| Self::of(metadata))
+        (age(metadata) > tick).then(|| Self::of(metadata))
     }
+}
+
+/// A file's times move when a write starts, so bytes that were read soon after that may be part old.
+/// They are read again when the file is twice as old, until no write can still be under way.
+pub(super) fn when_to_read_again(metadata: &Metadata) -> Option<Instant> {
+    Some(age(metadata)).filter(|age| *age < LONGEST_WRITE).map(|age| Instant::now() + age)
+}
+
+fn age(metadata: &Metadata) -> Duration {
+    let changed = at(metadata.ctime()) + Duration::from_nanos(metadata.ctime_nsec() as u64);
+    changed.elapsed().unwrap_or(Duration::MAX)
 }
 
 /// `body` is the file's, if that is in memory, and `last` what was last sent under its name.

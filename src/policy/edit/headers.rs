@@ -1,7 +1,7 @@
 //! What `header` entries and a platform's `_headers` do to a response.
 
-use http::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::header::{CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_ENCODING, CONTENT_TYPE};
+use http::{HeaderMap, StatusCode};
 use smallvec::SmallVec;
 
 use crate::message::fields::{self, FieldEdit, Subject};
@@ -19,27 +19,26 @@ impl Decision {
             is_private: fields::is_private(fields),
         };
         let is_type_unknown = is_unchanged || self.is_untyped_part(status, fields);
-        let (typed, untyped): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) = self
-            .rules
-            .others
-            .iter()
-            .map(|rule| &**rule)
-            .partition(|rule| !rule.effect.types.is_empty());
-        if !typed.is_empty() {
-            // `types` sees the type that an entry sets.
-            self.edits_of(&untyped)
-                .filter(|edit| edit.name == CONTENT_TYPE)
-                .for_each(|edit| edit.apply(subject, fields));
-        }
+        self.set_type(subject, fields);
         let rules = self.header_rules(status, fields);
         for is_late in [false, true] {
-            self.edits_of(&rules)
+            self.edits_of(rules.iter().copied())
                 .filter(|edit| edit.is_about_caching() == is_late)
                 .for_each(|edit| edit.apply(subject, fields));
         }
         // A cache replaces its stored field with this one (RFC 9111 3.2), so it is right or absent.
-        for edit in typed.iter().filter(|_| is_type_unknown).flat_map(|rule| &rule.effect.fields) {
+        let typed = self.rules.others.iter().filter(|rule| is_type_unknown && is_typed(rule));
+        for edit in typed.flat_map(|rule| &rule.effect.fields) {
             fields.remove(&edit.name);
+        }
+    }
+
+    /// `types` sees the type that an entry sets.
+    fn set_type(&self, subject: Subject, fields: &mut HeaderMap) {
+        let rules = self.rules.others.iter().map(|rule| &**rule);
+        if rules.clone().any(is_typed) {
+            let edits = self.edits_of(rules.filter(|rule| !is_typed(rule)));
+            edits.filter(|it| it.name == CONTENT_TYPE).for_each(|it| it.apply(subject, fields));
         }
     }
 
@@ -51,50 +50,46 @@ impl Decision {
     ) -> SmallVec<[&TagRule; 4]> {
         let rules =
             || self.rules.others.iter().map(|rule| &**rule).filter(|rule| rule.gone.is_none());
-        let media = rules()
-            .any(|rule| !rule.effect.types.is_empty())
-            .then(|| self.media(status, fields))
-            .flatten();
+        let media = rules().any(is_typed).then(|| self.media(status, fields)).flatten();
         rules().filter(|rule| rule.effect.applies_to(media.as_ref())).collect()
     }
 
     /// Their edits and the platform's, in the order in which they are made.
     pub(crate) fn header_edits(&self, status: StatusCode, fields: &HeaderMap) -> Vec<&FieldEdit> {
-        self.edits_of(&self.header_rules(status, fields)).collect()
+        self.edits_of(self.header_rules(status, fields)).collect()
     }
 
     /// Whether a file must go out as it is: it is said to be packed already, or is `no-transform`.
-    pub(crate) fn forbids_packing(&self, content_type: Option<&HeaderValue>) -> bool {
-        self.has_edit(content_type, |edit| match edit.name {
+    pub(crate) fn forbids_packing(&self, fields: &HeaderMap) -> bool {
+        self.coming_edits(fields).any(|edit| match edit.name {
             CONTENT_ENCODING => true,
             CACHE_CONTROL => fields::forbids_transforming(&edit.values),
             _ => false,
         })
     }
 
-    /// Whether a response will be made `private` or `no-store`.
-    #[cfg(feature = "cli")]
-    pub(crate) fn forbids_sharing(&self, content_type: Option<&HeaderValue>) -> bool {
-        self.has_edit(content_type, |edit| {
-            edit.name == CACHE_CONTROL && fields::forbids_sharing(&edit.values)
-        })
-    }
-
-    /// Whether any edit of a 200 of this type is `such`.
-    fn has_edit(&self, content_type: Option<&HeaderValue>, such: fn(&FieldEdit) -> bool) -> bool {
-        if self.rules.others.is_empty() && self.platform_edits.is_empty() {
-            return false;
+    /// The edits that a 200 with these fields will get.
+    pub(crate) fn coming_edits(&self, fields: &HeaderMap) -> impl Iterator<Item = &FieldEdit> {
+        let mut about_type = HeaderMap::new();
+        if self.rules.others.iter().any(|rule| is_typed(rule)) {
+            let names = [CONTENT_TYPE, CONTENT_DISPOSITION].into_iter();
+            about_type.extend(names.filter_map(|it| Some((it.clone(), fields.get(it)?.clone()))));
+            self.set_type(Subject { is_own_content: true, is_private: false }, &mut about_type);
         }
-        let is_typed = self.rules.others.iter().any(|rule| !rule.effect.types.is_empty());
-        let content_type = content_type.filter(|_| is_typed);
-        let fields = content_type.map(|it| (CONTENT_TYPE, it.clone())).into_iter().collect();
-        self.edits_of(&self.header_rules(StatusCode::OK, &fields)).any(such)
+        self.edits_of(self.header_rules(StatusCode::OK, &about_type))
     }
 
-    fn edits_of<'a>(&'a self, rules: &[&'a TagRule]) -> impl Iterator<Item = &'a FieldEdit> {
+    fn edits_of<'a>(
+        &'a self,
+        rules: impl IntoIterator<Item = &'a TagRule>,
+    ) -> impl Iterator<Item = &'a FieldEdit> {
         self.platform_edits
             .iter()
             .map(|(edit, _)| edit)
-            .chain(rules.iter().flat_map(|rule| &rule.effect.fields))
+            .chain(rules.into_iter().flat_map(|rule| &rule.effect.fields))
     }
+}
+
+fn is_typed(rule: &TagRule) -> bool {
+    !rule.effect.types.is_empty()
 }

@@ -60,7 +60,7 @@ pub(super) async fn fetch(
     let fetched = match source {
         Source::Folder(folder, packing) => match looked {
             Ok(Some(found)) => {
-                let packing = if context.decision.forbids_packing(found.content_type()) {
+                let packing = if context.decision.forbids_packing(found.fields()) {
                     Packing::None
                 } else {
                     *packing

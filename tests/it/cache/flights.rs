@@ -46,6 +46,22 @@ fn those_who_wait_get_no_response_that_is_not_theirs() {
 }
 
 #[test]
+fn those_who_wait_take_the_stale_copy_when_the_first_fails() {
+    let stage = Stage::new(CACHE);
+    let (mut first, mut origin) = stage.begin("GET /", &[]);
+    origin.pass(
+        reply(200, &["Cache-Control: max-age=2", "Age: 1", "Connection: close"], "old"),
+        &mut first,
+    );
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+    let (first, mut origin) = stage.begin("GET /", &[]);
+    let clients = [first, join(&stage, &[])];
+    origin.send(reply(503, &["Connection: close"], "")).unwrap();
+    assert_eq!(clients.map(|mut it| it.message().unwrap().text().to_owned()), ["old"; 2]);
+    assert!(!stage.has_new_connection());
+}
+
+#[test]
 fn another_client_asks_when_the_first_leaves() {
     let stage = Stage::new(CACHE);
     let (first, _origin) = stage.begin("GET /", &[]);

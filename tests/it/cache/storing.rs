@@ -32,7 +32,7 @@ fn only_what_may_be_shared_is_reused() {
         ("true", 200, &["Expires: Fri, 01 Jan 2100 00:00:00 GMT"], none, none, true),
         ("true", 200, &[FRESH, "Age: 3600"], none, none, false),
         ("true", 200, &["A: 1"], none, none, false),
-        ("'1m'", 404, &["A: 1"], none, none, true),
+        ("'1d'", 404, &["A: 1"], none, none, true),
         ("'1m'", 302, &["A: 1"], none, none, false),
         ("'1m'", 200, &["Expires: 0"], none, none, false),
         ("'1m'", 200, &["Cache-Control: no-cache"], none, none, false),
@@ -188,6 +188,54 @@ fn a_policy_keeps_a_path_out_of_the_cache() {
 }
 
 #[test]
+fn the_cache_heeds_the_fields_that_the_policy_will_send() {
+    let origin = Origin::start(|request| {
+        let name = format!("Content-Disposition: attachment; filename={}", &request.target[1..]);
+        let fields = [FRESH, "Content-Type: application/octet-stream", &name];
+        reply(200, &fields, request.field("key").unwrap())
+    });
+    let proxy = Proxy::start(&origin.policy(CACHE));
+    let ask =
+        |target: &str, key: &str| proxy.ask(&format!("GET {target}"), &[&format!("Key: {key}")]);
+    ask("/varies", "a");
+    let entries = "header = [{ types = 'pdf', set = { Cache-Control = 'private' } }, \
+        { paths = '/typed', set = { Content-Type = 'application/pdf' } }, \
+        { paths = '/cdn', set = { CDN-Cache-Control = 'no-store' } }, \
+        { paths = '/varies', set = { Vary = 'Accept-Encoding, key' } }]";
+    assert_eq!(proxy.reload(&origin.policy(&format!("{entries}\n{CACHE}"))).code, 0);
+    for (target, key) in
+        ["/a.pdf", "/typed", "/cdn", "/varies"].iter().flat_map(|it| [(it, "b"), (it, "c")])
+    {
+        assert_eq!(ask(target, key).text(), key, "{target}");
+    }
+    assert_eq!([did(&ask("/varies", "b")), did(&ask("/varies", "c"))], ["hit"; 2]);
+}
+
+#[test]
+fn a_stale_copy_takes_only_what_is_meant_for_it() {
+    let stale = "Cache-Control: public, max-age=0";
+    let origin = Origin::start(move |request| match request.field("next") {
+        Some("changed") if request.field("if-none-match").is_none() => reply(200, &[stale], "new"),
+        Some("changed") => reply(304, &["ETag: \"2\""], ""),
+        Some("personal") => reply(304, &["Token: a"], ""),
+        Some(status) => reply(status.parse().unwrap(), &[stale], ""),
+        None => reply(200, &[stale, "ETag: \"1\""], "old"),
+    });
+    let proxy = Proxy::start(&origin.policy(CACHE));
+    for (between, due) in [
+        (&["Next: changed"][..], (200, "new")),
+        (&["Next: personal", "Cookie: a=1"], (200, "old")),
+        (&["Next: 429"], (503, "")),
+        (&["Next: 410", "Range: bytes=0-1"], (503, "")),
+    ] {
+        proxy.get("/");
+        proxy.ask("GET /", between);
+        let down = proxy.ask("GET /", &["Next: 503"]);
+        assert_eq!(((down.status, down.text()), down.field("token")), (due, None), "{between:?}");
+    }
+}
+
+#[test]
 fn a_sitemap_with_any_name_is_filtered_for_a_client_that_takes_brotli() {
     let entries = (0..200).map(|it| format!("<url><loc>http://a.test/{it}</loc></url>"));
     let sitemap = format!("<urlset>{}</urlset>", entries.collect::<String>());
@@ -215,7 +263,11 @@ fn a_purge_or_a_change_removes_a_copy_and_a_reload_does_not() {
     assert_eq!(hits(), [false, false, true]);
     proxy.ask("POST /a/1?x", &[]);
     assert_eq!(hits(), [false, true, false]);
-    for (arguments, cause) in [(&["--site", "mian"][..], "these do: main"), (&["/{a"], "`/{a`")] {
+    for (arguments, cause) in [
+        (&["--site", "mian"][..], "these do: main"),
+        (&["/{a"], "`/{a`"),
+        (&["/a?b=1"], "only a path"),
+    ] {
         let run = purge(&proxy, arguments);
         assert!(run.code == 2 && run.stderr.contains(cause), "{}", run.stderr);
     }
