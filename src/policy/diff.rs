@@ -213,6 +213,15 @@ impl<'a> Pair<'a> {
         for audience in &self.audiences {
             note("verdict", audience, [old, new].map(|side| standing(side, example, &audience[0])));
         }
+        // A limit is the same for every URL, so only the home page shows it.
+        let limited = [old, new].into_iter().filter(|_| example.target == "/");
+        for name in BTreeSet::from_iter(limited.flat_map(|(it, site)| it.policy.limited(site))) {
+            let rate = |(checked, site): (&Checked, SiteId)| {
+                let limit = checked.policy.limit(site, &Agent::new(name.as_bytes()));
+                limit.map_or("none".to_owned(), |(_, it)| it.text.clone())
+            };
+            note("limit", &[name.to_string()], [old, new].map(rate));
+        }
         let [old, new] = [old, new].map(|side| sent(side, example));
         old.into_iter().zip(new).for_each(|((what, old), (_, new))| note(what, &[], [old, new]));
         changes

@@ -56,6 +56,9 @@ fn each_crawler_has_one_allowance_for_each_site_and_impostors_another() {
     let explained =
         proxy.folder.run(&["explain", "--json", "--site", "main", "--crawler", "DotBot", "/"]);
     assert_eq!(explained.json()["limit"], "6/h");
+    proxy.folder.write("old.toml", policy(""));
+    let diff = proxy.folder.run(&["diff", "old.toml", "crawlgate.toml"]).stdout;
+    assert!(diff.contains("limit for DotBot, MJ12bot: 3/h -> 6/h"), "{diff}");
 }
 
 #[test]
