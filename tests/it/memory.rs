@@ -77,6 +77,8 @@ fn a_twin_wins_unless_it_is_older_than_its_source() {
 #[test]
 fn a_crawl_stays_within_the_bound_and_leaves_the_hot_page() {
     let proxy = serve("memory = '4MiB'", "");
+    // Some are nearly as large as is kept.
+    let page = |n| page(n).repeat(if n % 4 == 0 { 200_000 / page(n).len() } else { 1 });
     (1..400).for_each(|n| drop(proxy.folder.write(&format!("public/{n}.txt"), page(n))));
     let mut client = proxy.connect();
     (0..5).for_each(|_| drop(client.ask("GET /a.html", &[])));

@@ -63,8 +63,10 @@ struct Evictions(Counter);
 
 impl Store {
     pub(crate) fn new(workers: usize) -> Self {
+        // What is on trial must have room for the largest body, or each such one would evict hot ones.
         let options = quick_cache::OptionsBuilder::new()
-            .shards(4)
+            .shards(1)
+            .hot_allocation(0.85)
             .estimated_items_capacity(4096)
             .weight_capacity(NAMES_ONLY as u64)
             .build();
