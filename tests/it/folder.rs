@@ -69,6 +69,7 @@ fn all_that_is_not_a_public_file_gets_the_404_page() {
         assert_eq!((response.status, response.text()), (404, "404.html"), "{target}");
     }
     fs::remove_file(public.join("404.html")).unwrap();
+    crate::support::await_deploy();
     assert_eq!(proxy.get("/b").text(), "404 Not Found\n");
 }
 

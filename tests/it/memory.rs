@@ -199,7 +199,7 @@ fn every_response_is_that_of_a_daemon_with_no_memory() {
             }),
             _ => fs::write(one, page(rng.u64(..4))).unwrap(),
         }
-        std::thread::sleep(Duration::from_millis(11));
+        crate::support::await_deploy();
         for _ in 0..3 {
             let request = format!("GET /{}", rng.choice(["a", "a.html", "b.css", "c"]).unwrap());
             let coding =

@@ -35,7 +35,7 @@ fn every_response_is_that_of_a_daemon_with_no_cache() {
                 .for_each(|(cache, it)| assert_eq!(it.reload(&policy(*cache, step)).code, 0)),
             _ => drop(origin.folder.write(&format!("public/{name}"), page(rng.u64(..3)))),
         }
-        std::thread::sleep(std::time::Duration::from_millis(11));
+        crate::support::await_deploy();
         if name.ends_with(".css") {
             assert_eq!(purge(&proxies[0].1, &[&format!("/{name}")]).code, 0);
         }

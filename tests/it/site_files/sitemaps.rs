@@ -77,6 +77,7 @@ fn what_is_kept_out_of_search_leaves_every_sitemap() {
     let held = format!("If-None-Match: {}", plain.field("etag").unwrap());
     assert_eq!(proxy.ask("GET /sitemap.xml", &[&held]).status, 304);
     proxy.folder.write("public/robots.txt", "");
+    crate::support::await_deploy();
     assert!(proxy.ask("GET /sitemap.xml", &[&held]).text().contains("/admin/a"));
     assert_eq!(proxy.reload(&policy.replace("/old", "/b")).code, 0);
     assert!(proxy.get("/sitemap.xml").text().contains("/old"));

@@ -21,6 +21,11 @@ pub use self::wire::{Message, Wire};
 /// Only a broken test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
+/// Waits as long as a change to a busy folder may take to show.
+pub fn await_deploy() {
+    std::thread::sleep(Duration::from_millis(11));
+}
+
 /// Waits for something that gives no sign when it happens.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
