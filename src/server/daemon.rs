@@ -147,10 +147,11 @@ async fn serve(
     let (mut workers, inboxes) = Workers::start(shared).await?;
     deploys::follow(shared)?;
     let answers_http = public.iter().any(|listener| listener.role == Role::Plain);
+    upkeep::start(shared, answers_http)?;
     let acceptor = Acceptor::new(public, inboxes, shared)?;
     shared.messages.write(Level::Info, format_args!("{announcement}{status}"));
     announce(shared, Some((NotifyState::Ready, &status)));
-    upkeep::start(shared, answers_http)?;
+    shared.upkeep.notify_one();
     // A reload that hangs on a file is abandoned, and holds up no stop.
     tokio::select! {
         _ = signals.terminate.recv() => {}

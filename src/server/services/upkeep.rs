@@ -7,8 +7,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tokio::runtime::{Builder, LocalOptions};
-use tokio::task::{JoinHandle, spawn_local};
+use tokio::runtime::Builder;
+use tokio::task::{JoinHandle, LocalSet, spawn_local};
 use url::Url;
 
 use crate::acme::{self, Authority, News, Reason};
@@ -26,24 +26,20 @@ struct Keepers {
     by_name: HashMap<String, JoinHandle<()>>,
 }
 
-/// The thread lasts as long as the process.
+/// The thread lasts as long as the process. It does nothing until it is first notified.
 pub(in crate::server) fn start(shared: &'static Shared, answers_http: bool) -> io::Result<()> {
-    let run = move || -> io::Result<()> {
-        let runtime =
-            Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
-        runtime.block_on(async {
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let run = move || {
+        LocalSet::new().block_on(&runtime, async {
             let (mut keepers, mut followers) = (Keepers::default(), HashMap::default());
             loop {
+                shared.upkeep.notified().await;
                 follow_ranges(&mut followers, shared);
                 keepers.reconcile(shared, answers_http).await;
-                shared.upkeep.notified().await;
             }
         })
     };
-    let reporting = move || {
-        run().unwrap_or_else(|error| shared.messages.error(format_args!("no upkeep: {error}")))
-    };
-    std::thread::Builder::new().name("upkeep".into()).spawn(reporting).map(drop)
+    std::thread::Builder::new().name("upkeep".into()).spawn(run).map(drop)
 }
 
 fn follow_ranges(followers: &mut HashMap<Url, (Slot, JoinHandle<()>)>, shared: &'static Shared) {
