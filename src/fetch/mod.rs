@@ -43,7 +43,7 @@ impl Source {
     pub(crate) fn most_at_once(&self) -> usize {
         match self {
             Self::Remote(remote, _) if remote.url.scheme() == "https" => 12,
-            Self::Remote(..) => 24,
+            Self::Remote(..) => 20,
             Self::Folder(..) => usize::MAX,
         }
     }

@@ -111,7 +111,7 @@ fn a_connection_with_stalled_streams_holds_under_2_mib_and_gives_it_back() {
         (0..1000).try_for_each(|_| wire.send([7; 1 << 16]))
     });
     for (policy, at_once) in
-        [(format!("[site.main]\nroot = {:?}", site.path()), 100), (origin.policy(""), 24)]
+        [(format!("[site.main]\nroot = {:?}", site.path()), 100), (origin.policy(""), 20)]
     {
         let proxy = authority.proxy(&format!("{policy}\n[server]\nworkers = 1"));
         let (descriptors, rest) = (proxy.descriptors(), proxy.memory_kib());
