@@ -23,7 +23,7 @@ use crate::pattern::mistake::printable;
 
 /// For [`ensure_writable`].
 const HTML: (&str, &str) = ("html", "<");
-const CSV: (&str, &str) = ("csv", "url,");
+const CSV: (&str, &str) = ("csv", "\"url\",");
 
 /// How a command that could do its job ends. One that could not returns an error, and exits 2.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

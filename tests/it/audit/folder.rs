@@ -55,6 +55,16 @@ fn a_build_is_audited_where_its_sitemap_has_it() {
 }
 
 #[test]
+fn a_report_replaces_only_an_earlier_report() {
+    let folder = build(&[("a.html", "")]);
+    folder.write("notes", "mine");
+    for option in ["--csv", "--html"] {
+        let write = |name| folder.run(&["audit", "dist", option, name]).code;
+        assert_eq!([&option[2..], &option[2..], "notes"].map(write), [0, 0, 2], "{option}");
+    }
+}
+
+#[test]
 fn what_a_visitor_cannot_get_is_broken() {
     let embeds = "<link rel=stylesheet href=/a.css><img src=/a.png><a href=/files/a.pdf>a</a>";
     let folder = build(&[
