@@ -8,12 +8,13 @@ use foldhash::HashSet;
 use url::Url;
 
 use super::canonicals::is_loopback;
-use super::client::{self, Client, FetchError};
+use super::client::{self, Answer, Client, FetchError};
 use super::crawl::{note_alternate, on_host_of};
 use super::frontier::{Frontier, Source};
 use super::kind::Kind;
 use super::report::Finding;
 use super::robots::{LiveRobots, Served};
+use crate::message::fields::is_plain_xml;
 use crate::sitemap::{LARGEST_FILE, Sitemap};
 
 const PATIENCE: Duration = Duration::from_secs(45);
@@ -58,13 +59,18 @@ impl Sitemaps {
             }
             self.note_if_loopback(&robots.url, &url);
             let is_guess = guess.as_ref() == Some(&url);
-            let mut sitemap = match fetch(client, &url).await {
+            let fetched = client.follow(&url).await;
+            // Otherwise it is missing, or a page stands in for it.
+            let is_xml = fetched.as_ref().is_ok_and(|(last, it)| {
+                *last == url && it.status.is_success() && is_plain_xml(&it.fields)
+            });
+            let mut sitemap = match read(&url, fetched).await {
                 Ok((sitemap, flaws)) => {
                     self.findings.extend(flaws.into_iter().map(|flaw| invalid(&url, flaw)));
                     sitemap
                 }
                 // Nobody said that there is one.
-                Err(_) if is_guess && !is_xml(client, &url).await => continue,
+                Err(_) if is_guess && !is_xml => continue,
                 Err(finding) => {
                     faulty += usize::from(finding.kind == Kind::InvalidSitemap);
                     self.findings.push(finding);
@@ -130,13 +136,6 @@ impl Sitemaps {
     }
 }
 
-/// Otherwise it is missing, or a page stands in for it.
-async fn is_xml(client: &Client, url: &Url) -> bool {
-    let answer = client.get(url).await;
-    answer
-        .is_ok_and(|it| it.status.is_success() && crate::message::fields::is_plain_xml(&it.fields))
-}
-
 fn invalid(url: &Url, cause: impl std::fmt::Display) -> Finding {
     Finding::new(Kind::InvalidSitemap, url, format!("the sitemap is faulty: {cause}"))
 }
@@ -148,7 +147,8 @@ pub(super) async fn first_listed(client: &Client, any: &Url) -> Vec<Url> {
     let robots = LiveRobots::new(url.clone(), Served::fetch(client, &url).await);
     let named = robots.sitemaps().filter_map(|text| client::resolve(any, &text));
     for file in named.take(MOST_FAULTY).chain([on_host_of(any, "/sitemap.xml")]) {
-        let Ok((read, _)) = fetch(client, &on_host_of(any, client::target(&file))).await else {
+        let file = on_host_of(any, client::target(&file));
+        let Ok((read, _)) = read(&file, client.follow(&file).await).await else {
             continue;
         };
         let mut entries: Vec<_> =
@@ -166,7 +166,10 @@ pub(super) async fn first_listed(client: &Client, any: &Url) -> Vec<Url> {
 }
 
 /// A sitemap that can be read, with what search engines may refuse it for all the same.
-async fn fetch(client: &Client, url: &Url) -> Result<(Sitemap, Vec<&'static str>), Finding> {
+async fn read(
+    url: &Url,
+    fetched: Result<(Url, Answer), FetchError>,
+) -> Result<(Sitemap, Vec<&'static str>), Finding> {
     let failed = |error| match error {
         FetchError::Elsewhere(other) => {
             Finding::new(Kind::SitemapElsewhere, url, "the sitemap is on another host")
@@ -174,7 +177,7 @@ async fn fetch(client: &Client, url: &Url) -> Result<(Sitemap, Vec<&'static str>
         }
         _ => invalid(url, error),
     };
-    let (_, answer) = client.follow(url).await.map_err(failed)?;
+    let (_, answer) = fetched.map_err(failed)?;
     if !answer.status.is_success() {
         return Err(invalid(url, format!("it answers {}", answer.status.as_u16())));
     }

@@ -14,7 +14,7 @@ pub(crate) fn write_line(mut writer: impl Write, value: &impl Serialize) -> io::
 }
 
 /// The same for the access log's lines, where serde's look at each byte of each name and text would
-/// cost a sixth of a request.
+/// take a seventh of a request's instructions.
 pub(crate) struct Line<'a>(&'a mut Vec<u8>);
 
 impl<'a> Line<'a> {

@@ -93,7 +93,8 @@ pub(crate) fn weak(etag: &HeaderValue, ending: &str) -> HeaderValue {
         .unwrap_or(HeaderValue::from_static(""))
 }
 
-fn opaque(etag: &[u8]) -> &[u8] {
+/// What a weak comparison looks at.
+pub(crate) fn opaque(etag: &[u8]) -> &[u8] {
     etag.strip_prefix(b"W/").unwrap_or(etag)
 }
 

@@ -88,8 +88,8 @@ impl Cached {
 
     /// Whether a 304 with these fields is about this response (RFC 9111 4.3.4).
     pub(super) fn is_meant_by(&self, news: &HeaderMap) -> bool {
-        let etags = [&self.fields, news].map(|it| Some(it.get(ETAG)?.as_bytes()));
-        let [own, theirs] = etags.map(|it| it.map(|it| it.strip_prefix(b"W/").unwrap_or(it)));
+        let [own, theirs] =
+            [&self.fields, news].map(|it| Some(conditions::opaque(it.get(ETAG)?.as_bytes())));
         own.zip(theirs).is_none_or(|(own, theirs)| own == theirs)
     }
 
